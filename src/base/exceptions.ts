@@ -301,3 +301,8 @@ export class DuplicateGetOkCallback extends ChannelError {
 export class ReentrancyError extends Error {
   override name = 'ReentrancyError';
 }
+
+/** Thrown by a `Consumer`'s handler to park its message at once. `message` is stored as the reason. */
+export class DoNotRetry extends Error {
+  override name = 'DoNotRetry';
+}
