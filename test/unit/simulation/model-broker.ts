@@ -48,6 +48,9 @@ export interface Witness {
   settled(delivery: string, verdict: string): Deed;
 }
 
+/** How RabbitMQ names a queue in a refusal. */
+export const describe = (queue: string) => `queue '${queue}' in vhost '/'`;
+
 export const keyOf = ({ source, kind, target, key }: ModelBinding) =>
   `${source} > ${kind} ${target} (${key})`;
 
@@ -71,9 +74,13 @@ export class ModelBroker {
 
   queue(name: string, connection: object) {
     const queue = this.queues.get(name);
-    if (!queue) throw new Refusal(404, `NOT_FOUND - no queue '${name}' in vhost '/'`);
+    if (!queue) throw new Refusal(404, `NOT_FOUND - no ${describe(name)}`);
     if (queue.owner && queue.owner !== connection) {
-      throw new Refusal(405, `RESOURCE_LOCKED - locked queue '${name}'`);
+      const text =
+        `cannot obtain exclusive access to locked ${describe(name)}. It could be originally ` +
+        'declared on another connection or the exclusive property value does not match that of ' +
+        'the original declaration.';
+      throw new Refusal(405, `RESOURCE_LOCKED - ${text}`.slice(0, 255));
     }
     return queue;
   }

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { spec, type AMQPMethod } from '../../../src/codec/index.js';
 import type { Rng } from '../../support/fuzz/index.js';
-import { keyOf, Refusal } from './model-broker.js';
+import { describe, keyOf, Refusal } from './model-broker.js';
 import type { ModelBinding, ModelBroker, ModelQueue, Subscription } from './model-broker.js';
 import type { ModelConnection } from './model-connection.js';
 
@@ -158,7 +158,10 @@ export class ModelChannel {
 
   private runningQueue(name: string) {
     const queue = this.queue(name);
-    if (queue.isDown) throw new Refusal(404, `NOT_FOUND - home node of queue '${name}' is down`);
+    if (queue.isDown) {
+      const text = `home node 'rabbit@model' of durable ${describe(name)} is down or inaccessible`;
+      throw new Refusal(404, `NOT_FOUND - ${text}`);
+    }
     return queue;
   }
 
@@ -212,8 +215,12 @@ export class ModelChannel {
       const { consumer_tag: tag, no_ack: noAck, exclusive } = method;
       assert(!this.consumers.has(tag), `Consumer tag ${tag} was reused`);
       const queue = this.runningQueue(method.queue);
+      if (method.arguments?.['x-stream-offset'] !== undefined) {
+        const text = `invalid arg 'x-stream-offset' for ${describe(queue.name)} of queue type rabbit_classic_queue`;
+        throw new Refusal(406, `PRECONDITION_FAILED - ${text}`);
+      }
       if ([...queue.consumers].some((other) => exclusive || other.exclusive)) {
-        throw new Refusal(403, `ACCESS_REFUSED - queue '${queue.name}' in exclusive use`);
+        throw new Refusal(403, `ACCESS_REFUSED - ${describe(queue.name)} in exclusive use`);
       }
       const prefetch = noAck ? 0 : this.prefetch;
       const consumer = { tag, channel: this, queue, noAck, exclusive, prefetch };
@@ -247,6 +254,10 @@ export class ModelChannel {
       const id = this.handOut(queue, message, null, method.no_ack);
       this.send(new Basic.GetOk(this.lastTag, false, '', id, 0), message);
       return null;
+    }
+    if (method instanceof Channel.Flow) {
+      assert(method.active, 'RabbitMQ closes the connection for channel.flow with active=false');
+      return new Channel.FlowOk(true);
     }
     if (method instanceof Confirm.Select) {
       assert(!this.transaction, 'Confirms were asked for in a transaction');
