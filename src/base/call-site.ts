@@ -23,9 +23,14 @@ function retrace(error: unknown, top: (error: never) => unknown): boolean {
 export function atCallSite<E>(error: E): E {
   if (retrace(error, atCallSite)) return error;
   if (!(error instanceof AMQPError)) return error;
-  const copy = new Error(error.message, 'cause' in error ? { cause: error.cause } : {});
+  const copy = new Error(error.message);
   Object.setPrototypeOf(copy, Object.getPrototypeOf(error) as object);
-  Object.assign(copy, error);
+  // Copies descriptors, so that what the error hides from loggers stays hidden and readable.
+  for (const key of Reflect.ownKeys(error)) {
+    if (key === 'stack') continue;
+    const descriptor = Object.getOwnPropertyDescriptor(error, key);
+    Object.defineProperty(copy, key, Object.setPrototypeOf(descriptor, null) as PropertyDescriptor);
+  }
   (Error as Partial<ErrorConstructor>).captureStackTrace?.(copy, atCallSite);
   return copy as E;
 }

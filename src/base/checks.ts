@@ -67,6 +67,13 @@ export function callable(value: unknown, name: string): (...args: never[]) => un
   return value as (...args: never[]) => unknown;
 }
 
+/** True also for an error from another realm, such as Node's own errors seen from a Jest test. */
+export function isError(value: unknown): value is Error {
+  if (value instanceof Error) return true;
+  const tag = Object.prototype.toString.call(value);
+  return tag === '[object Error]' || tag === '[object DOMException]';
+}
+
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
 }

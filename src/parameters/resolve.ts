@@ -22,6 +22,19 @@ export type ConnectionTarget =
 
 const DEFAULT_KEEPIDLE = 7200;
 
+/**
+ * Returns the address among the arguments of `connect()` or `BlockingConnection`, or `null` if there
+ * are none. An explicit `undefined` is refused: it is most often an unset environment variable.
+ */
+export function addressArgument(args: readonly unknown[]): unknown {
+  if (args.length === 0) return null;
+  if (args[0] !== undefined) return args[0];
+  throw new TypeError(
+    'The address to connect to is undefined. Is an environment variable not set? ' +
+      'To connect to localhost, pass no arguments, or null.',
+  );
+}
+
 /** A connection's own copies of its parameters, each with `overrides` applied. */
 export function resolveTarget(
   target: unknown,
