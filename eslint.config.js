@@ -27,7 +27,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['src/{protocol,recovery}/**/*.ts'],
+    files: ['src/{protocol,recovery,session}/**/*.ts'],
     rules: {
       'no-restricted-globals': [
         'error',

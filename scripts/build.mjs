@@ -2,7 +2,7 @@
 //
 //   dist/node     CommonJS, which `require` and `import` both load, so each class exists once
 //   dist/esm      ES modules, for bundlers
-//   dist/browser  ES modules on the `buffer` package
+//   dist/browser  ES modules on the `buffer` package, with each x.browser.ts in place of x.ts
 //   dist/types    declarations
 //
 // In each, the library is one scope-hoisted file and the entries only name its exports.
@@ -41,6 +41,10 @@ async function bundle(entries, platform, format) {
           if (id.startsWith('node:') && platform === 'browser') {
             if (id === 'node:buffer') return { id: 'buffer', external: true };
             this.error(`${importer} imports ${id}, which browsers do not have`);
+          }
+          if (id.startsWith('.') && platform === 'browser') {
+            const variant = join(dirname(importer), id.replace(/\.js$/, '.browser.ts'));
+            if (fs.existsSync(variant)) return variant;
           }
           return id.startsWith('node:') || peers.includes(id) ? { id, external: true } : null;
         },

@@ -7,11 +7,13 @@ const SOURCE = fileURLToPath(new URL('../src', import.meta.url));
 /** The files directly in src/. */
 const ENTRY = 'the main entry';
 
-const CORE = ['recovery', 'protocol', 'codec', 'base'];
+const CORE = ['session', 'recovery', 'protocol', 'codec', 'base'];
 const UNDER_APIS = ['client', 'parameters', 'transport', ...CORE];
-const LIBRARY = ['rpc', 'blocking', 'async', ...UNDER_APIS];
+const PUBLIC_APIS = ['blocking', 'async', 'client', 'base'];
+const HELPERS = ['rpc', 'consumer', 'select'];
+const LIBRARY = [...HELPERS, 'blocking', 'async', ...UNDER_APIS];
 
-/** What rpc/ may take from the codec: the values that the public APIs take and give. */
+/** What the helpers may take from the codec: the values that the public APIs take and give. */
 const MESSAGE_VALUES = [
   'BasicProperties',
   'PRECONDITION_FAILED',
@@ -24,19 +26,22 @@ const ALLOWED = {
   testing: [ENTRY],
   otel: [ENTRY, ...LIBRARY],
   [ENTRY]: LIBRARY,
-  rpc: ['blocking', 'async', 'client', 'base'],
+  rpc: ['consumer', ...PUBLIC_APIS],
+  consumer: PUBLIC_APIS,
+  select: PUBLIC_APIS,
   blocking: UNDER_APIS,
   async: UNDER_APIS,
   client: ['parameters', 'transport', ...CORE],
   parameters: ['transport', ...CORE],
   transport: ['base'],
+  session: ['protocol', 'codec', 'base'],
   recovery: ['protocol', 'codec', 'base'],
   protocol: ['codec', 'base'],
   codec: ['base'],
   base: [],
 };
 
-const WITHOUT_IO = ['recovery', 'protocol', 'codec'];
+const WITHOUT_IO = ['session', 'recovery', 'protocol', 'codec'];
 
 const partsOf = (file) => relative(SOURCE, file).split(sep);
 const layerOf = (parts) => (parts.length === 1 ? ENTRY : parts[0]);
@@ -53,7 +58,7 @@ function valueNames(node) {
 function isException(parts, target, values) {
   if (target !== 'codec') return false;
   if (parts.join('/') === 'base/exceptions.ts') return values.length === 0;
-  return parts[0] === 'rpc' && values.every((name) => MESSAGE_VALUES.includes(name));
+  return HELPERS.includes(parts[0]) && values.every((name) => MESSAGE_VALUES.includes(name));
 }
 
 export default {

@@ -14,6 +14,15 @@ export interface Address {
   readonly connectTimeout: number | null;
   /** Idle milliseconds before TCP keepalive probes, or `null` for none. */
   readonly keepAliveDelay: number | null;
+  /** IP addresses of `host` to leave out, because they have just failed. */
+  readonly avoid?: readonly string[];
+}
+
+/** Which of a host's IP addresses a link reached. */
+export interface Peer {
+  readonly address: string;
+  /** How many of the host's other addresses are still worth trying. */
+  readonly others: number;
 }
 
 /** What a transport reports. Never during the call that creates it, nor after it has ended. */
@@ -47,6 +56,8 @@ export interface Transport {
    * milliseconds. Only a transport that runs while the caller's thread is busy offers it.
    */
   keepAlive?(bytes: Buffer, interval: number): void;
+  /** Returns the address that was reached, or `null` if none was. It still answers after `closed`. */
+  peer?(): Peer | null;
   /** Ends the link at once. Bytes already reported as `written` are still offered to the kernel. */
   destroy(): void;
 }
