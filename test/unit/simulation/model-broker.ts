@@ -1,5 +1,6 @@
 // The state of a broker that connections share: exchanges, queues, bindings and messages.
-import type { ModelChannel } from './model-channel.js';
+import type { FieldTable } from '../../../src/codec/index.js';
+import { ModelQueue, type Message, type Subscription } from './model-queue.js';
 
 /** Closes a channel. */
 export class Refusal extends Error {
@@ -11,24 +12,6 @@ export class Refusal extends Error {
   }
 }
 
-export interface Subscription {
-  tag: string;
-  channel: ModelChannel;
-  queue: ModelQueue;
-  noAck: boolean;
-  exclusive: boolean;
-  prefetch: number;
-}
-
-export interface ModelQueue {
-  name: string;
-  owner: object | null;
-  autoDelete: boolean;
-  isDown: boolean;
-  messages: string[];
-  consumers: Set<Subscription>;
-}
-
 export interface ModelBinding {
   source: string;
   kind: 'queue' | 'exchange';
@@ -36,7 +19,7 @@ export interface ModelBinding {
   key: string;
 }
 
-/** A publish or a verdict of the user's, and how often the broker has carried it out. */
+/** A publish or a settlement of the user's, and how often the broker has carried it out. */
 export interface Deed {
   applied: number;
   returned?: boolean;
@@ -54,11 +37,44 @@ export const describe = (queue: string) => `queue '${queue}' in vhost '/'`;
 export const keyOf = ({ source, kind, target, key }: ModelBinding) =>
   `${source} > ${kind} ${target} (${key})`;
 
+/** The 404s that mean "try again later", each for a queue as {@link describe} names it. */
+export const ABSENCES = [
+  (queue: string) => `home node 'rabbit@model' of durable ${queue} is down or inaccessible`,
+  (queue: string) => `${queue} process is stopped by supervisor`,
+  (queue: string) => `${queue} has crashed and failed to restart`,
+  (queue: string) => `failed to perform operation on ${queue} due to timeout`,
+  (queue: string) =>
+    `failed to perform operation on ${queue}: its master replica <0.1.0> may be stopping or being demoted`,
+];
+
+/** A delivery that goes back to its queue unacked. */
+export interface Requeue {
+  message: Message;
+  queue: ModelQueue;
+  connection: object;
+  cause: 'nack' | 'reject' | 'close' | 'timeout';
+  /** How many earlier deliveries its consumer held. */
+  behind: number;
+}
+
 export class ModelBroker {
   readonly exchanges = new Map<string, { autoDelete: boolean }>();
   readonly queues = new Map<string, ModelQueue>();
   readonly bindings = new Map<string, ModelBinding>();
-  witness!: Witness;
+  witness: Witness = { published: () => ({ applied: 0 }), settled: () => ({ applied: 0 }) };
+  /** Hears of each requeue, and whether it counts towards a delivery limit. */
+  onRequeue: (requeue: Requeue, counts: boolean) => void = () => undefined;
+  /** Decides the rules for delivery counts and ack timeouts. */
+  version: '3.10.8' | '4.2.5' | '4.3.5' = '3.10.8';
+  /** Milliseconds that a delivery may stay unacked. */
+  ackTimeout = Infinity;
+  /** Whether a classic queue's deliveries may follow the broker's own `channel.close`. */
+  deliversLate = false;
+  /** How the broker words its refusal of a queue that is down. */
+  absence = ABSENCES[0]!;
+  /** Conditions that pass. */
+  readonly trouble = { alarm: false, loginsRefused: false, channelLimit: false };
+  now = 0;
   channelCloses = 0;
   private serial = 0;
 
@@ -85,16 +101,10 @@ export class ModelBroker {
     return queue;
   }
 
-  declareQueue(name: string, owner: object | null, autoDelete: boolean) {
-    const queue = {
-      name,
-      owner,
-      autoDelete,
-      isDown: false,
-      messages: [],
-      consumers: new Set<never>(),
-    };
+  declareQueue(name: string, owner: object | null, autoDelete: boolean, settings: FieldTable = {}) {
+    const queue = new ModelQueue(name, owner, autoDelete, settings);
     this.queues.set(name, queue);
+    return queue;
   }
 
   deleteQueue(queue: ModelQueue) {
@@ -140,11 +150,36 @@ export class ModelBroker {
   }
 
   dispatch() {
-    for (const { messages, consumers } of this.queues.values()) {
-      for (const consumer of consumers) {
-        while (messages.length > 0 && consumer.channel.hasCredit(consumer)) {
-          consumer.channel.deliver(consumer, messages.shift()!);
-        }
+    for (const queue of this.queues.values()) queue.dispatch();
+  }
+
+  /** Puts a message back, or dead-letters it if that takes it past its queue's delivery limit. */
+  requeue(requeue: Requeue) {
+    const { message, queue, cause } = requeue;
+    if (queue.type === 'stream') return;
+    const isFree = this.version === '4.3.5' && (cause === 'nack' || cause === 'timeout');
+    const counts = queue.type === 'quorum' && !isFree;
+    if (counts) message.deliveryCount++;
+    this.onRequeue(requeue, counts);
+    const limit = queue.settings['x-delivery-limit'] ?? (this.version < '4' ? Infinity : 20);
+    if (message.deliveryCount > Number(limit)) this.deadLetter(queue, message);
+    else queue.requeue(message);
+  }
+
+  /** Without a dead-letter exchange, the message is gone. */
+  deadLetter({ name, type, settings }: ModelQueue, message: Message) {
+    const exchange = settings['x-dead-letter-exchange'] as string | undefined;
+    if (exchange === undefined || type === 'stream') return;
+    const key = (settings['x-dead-letter-routing-key'] ?? name) as string;
+    for (const target of this.route(exchange, key)) target.enqueue(message, this.now);
+  }
+
+  /** Dead-letters the messages that have outlived their queue's `x-message-ttl`. */
+  expireMessages() {
+    for (const queue of this.queues.values()) {
+      const ttl = Number(queue.settings['x-message-ttl'] ?? Infinity);
+      while (queue.ready.length > 0 && queue.ready[0]!.enqueuedAt + ttl <= this.now) {
+        this.deadLetter(queue, queue.ready.shift()!);
       }
     }
   }

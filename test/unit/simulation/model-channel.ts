@@ -1,19 +1,27 @@
 // One channel of the model broker. What RabbitMQ would punish as a client's bug fails the run.
 import assert from 'node:assert/strict';
-import { spec, type AMQPMethod } from '../../../src/codec/index.js';
+import { BasicProperties, spec, type AMQPMethod } from '../../../src/codec/index.js';
 import type { Rng } from '../../support/fuzz/index.js';
 import { describe, keyOf, Refusal } from './model-broker.js';
-import type { ModelBinding, ModelBroker, ModelQueue, Subscription } from './model-broker.js';
+import type { ModelBinding, ModelBroker, Requeue } from './model-broker.js';
 import type { ModelConnection } from './model-connection.js';
+import type { Content, Message, ModelQueue, Subscription } from './model-queue.js';
 
 const { Basic, Channel, Confirm, Exchange, Queue, Tx } = spec;
 
 interface Unacked {
   id: string;
-  message: string;
+  message: Message;
   queue: ModelQueue;
   consumer: Subscription | null;
+  /** See {@link Subscription.nextNumber}. */
+  number: number;
+  deliveredAt: number;
+  /** The queue has the message back or has dropped it, though the channel still knows the tag. */
+  isStale: boolean;
 }
+
+type Settlement = 'ack' | 'drop' | 'nack' | 'reject';
 
 export class ModelChannel {
   readonly consumers = new Map<string, Subscription>();
@@ -32,10 +40,10 @@ export class ModelChannel {
     private readonly rng: Rng,
   ) {}
 
-  receive(method: AMQPMethod, body: string) {
+  receive(method: AMQPMethod, content: Content | null) {
     if (this.isClosing) return;
     try {
-      if (method instanceof Basic.Publish) this.publish(method, body);
+      if (method instanceof Basic.Publish) this.publish(method, content!);
       else {
         const reply = this.declare(method) ?? this.consume(method) ?? this.control(method);
         if (reply) this.send(reply);
@@ -47,17 +55,46 @@ export class ModelChannel {
   }
 
   refuse({ code, message }: Refusal, index: number) {
+    const late = this.broker.deliversLate ? [...this.consumers.values()] : [];
     this.release();
     this.isClosing = true;
     this.broker.channelCloses++;
     this.send(new Channel.Close(code, message, index >> 16, index & 0xffff));
+    for (const { tag, queue } of late) {
+      // These were on their way to the channel when it closed, and the queue has them back.
+      for (const message of queue.type === 'classic' ? queue.ready.slice(0, this.rng(3)) : []) {
+        const deliver = new Basic.Deliver(tag, ++this.lastTag, false, '', 'late');
+        this.connection.sendLate(this.number, deliver, message);
+      }
+    }
   }
 
-  /** Lets go of everything, as a channel does when it ends. */
+  /** Up to 4.2 an overdue ack closes the channel. From 4.3 a quorum queue cancels the consumer. */
+  enforceAckTimeout() {
+    const { ackTimeout, now, version } = this.broker;
+    const overdue = [...this.unacked.values()].filter(
+      ({ deliveredAt, isStale }) => !isStale && deliveredAt + ackTimeout <= now,
+    );
+    if (overdue.length > 0 && version !== '4.3.5') {
+      const text = `delivery acknowledgement on channel ${this.number} timed out. Timeout value used: ${ackTimeout} ms`;
+      this.refuse(new Refusal(406, `PRECONDITION_FAILED - ${text}`), 0);
+      return;
+    }
+    const expired = overdue.filter(({ queue }) => queue.type === 'quorum');
+    for (const consumer of new Set(expired.map((one) => one.consumer))) {
+      // The consumer stays registered: its tag is taken, and it resumes once these are settled.
+      if (!consumer?.queue.consumers.has(consumer) || this.hasTimedOut(consumer)) continue;
+      this.send(new Basic.Cancel(consumer.tag, true));
+    }
+    this.requeue(expired, 'timeout');
+    for (const one of expired) one.isStale = true;
+  }
+
+  /** Requeues what is unacked and removes the consumers, as a channel does when it ends. */
   release() {
     this.rollBack();
     this.confirms = null;
-    this.requeueAll();
+    this.requeueAll('close');
     for (const consumer of [...this.consumers.values()]) this.broker.unsubscribe(consumer);
   }
 
@@ -68,14 +105,16 @@ export class ModelChannel {
   }
 
   hasCredit(consumer: Subscription) {
-    const held = [...this.unacked.values()].filter((one) => one.consumer === consumer);
-    return consumer.prefetch === 0 || held.length < consumer.prefetch;
+    if (this.hasTimedOut(consumer)) return false;
+    return consumer.prefetch === 0 || this.heldBy(consumer).length < consumer.prefetch;
   }
 
   /** Each delivery has a name of its own, which travels as its routing key. */
-  deliver(consumer: Subscription, message: string) {
-    const id = this.handOut(consumer.queue, message, consumer, consumer.noAck);
-    this.send(new Basic.Deliver(consumer.tag, this.lastTag, false, '', id), message);
+  deliver(consumer: Subscription, message: Message) {
+    const { tag, queue, noAck } = consumer;
+    const id = this.handOut(queue, message, consumer, noAck);
+    const method = new Basic.Deliver(tag, this.lastTag, message.redelivered, '', id);
+    this.send(method, withBrokerHeaders(queue, message));
   }
 
   /** Confirms some publishes, in any order and at times several at once. */
@@ -91,33 +130,46 @@ export class ModelChannel {
     return pending.length;
   }
 
-  private send(method: AMQPMethod, body?: string) {
-    this.connection.send(this.number, method, body);
+  private send(method: AMQPMethod, content?: Content) {
+    this.connection.send(this.number, method, content);
+  }
+
+  private heldBy(consumer: Subscription | null) {
+    return [...this.unacked.values()].filter((one) => one.consumer === consumer);
+  }
+
+  private hasTimedOut(consumer: Subscription) {
+    return this.heldBy(consumer).some(({ isStale }) => isStale);
   }
 
   private handOut(
     queue: ModelQueue,
-    message: string,
+    message: Message,
     consumer: Subscription | null,
     noAck: boolean,
   ) {
     const id = this.broker.unique('delivery');
     this.lastTag++;
-    if (!noAck) this.unacked.set(this.lastTag, { id, message, queue, consumer });
+    if (noAck) return id;
+    const number = consumer ? consumer.nextNumber++ : 0;
+    const state = { number, deliveredAt: this.broker.now, isStale: false };
+    this.unacked.set(this.lastTag, { id, message, queue, consumer, ...state });
     return id;
   }
 
-  private publish({ exchange, routing_key, mandatory }: spec.Basic.Publish, body: string) {
-    const message = body.slice(0, 12).trimEnd();
-    const deed = this.broker.witness.published(message);
+  private publish({ exchange, routing_key, mandatory }: spec.Basic.Publish, content: Content) {
+    // Padding only makes a publish large.
+    const message = { ...content, body: content.body.trimEnd() };
+    const deed = this.broker.witness.published(message.body);
     if (exchange !== '') this.broker.exchange(exchange);
     this.confirms?.pending.push(++this.confirms.last);
     this.perform(() => {
       const queues = this.broker.route(exchange, routing_key);
       deed.applied++;
-      for (const queue of queues) queue.messages.push(message);
+      for (const queue of queues) queue.enqueue(message, this.broker.now);
       deed.returned = mandatory && queues.length === 0;
-      if (deed.returned) this.send(new Basic.Return(312, 'NO_ROUTE', exchange, routing_key), body);
+      if (deed.returned)
+        this.send(new Basic.Return(312, 'NO_ROUTE', exchange, routing_key), content);
     });
   }
 
@@ -126,23 +178,47 @@ export class ModelChannel {
     else work();
   }
 
-  private settle(tag: number, multiple: boolean, verdict: 'ack' | 'requeue' | 'drop') {
+  private settle(tag: number, multiple: boolean, how: Settlement) {
     assert(this.unacked.has(tag), `Unknown delivery tag ${tag} on channel ${this.number}`);
+    const verdict = how === 'nack' || how === 'reject' ? 'requeue' : how;
     for (const [each, unacked] of [...this.unacked]) {
       if (multiple ? each > tag : each !== tag) continue;
       const deed = this.broker.witness.settled(unacked.id, verdict);
-      this.unacked.delete(each);
-      this.transaction?.settled.push([each, unacked]);
       this.perform(() => {
         deed.applied++;
-        if (verdict === 'requeue') unacked.queue.messages.push(unacked.message);
+        this.apply(unacked, how);
       });
+      this.unacked.delete(each);
+      this.transaction?.settled.push([each, unacked]);
     }
     return null;
   }
 
-  private requeueAll() {
-    for (const { queue, message } of this.unacked.values()) queue.messages.push(message);
+  private apply(named: Unacked, how: Settlement) {
+    // After an ack timeout, the number may belong to a new subscription under the same tag.
+    const target = named.isStale
+      ? [...this.unacked.values()].find(
+          ({ consumer, number, isStale }) =>
+            !isStale && consumer?.tag === named.consumer?.tag && number === named.number,
+        )
+      : named;
+    if (!target) return;
+    if (how === 'drop') this.broker.deadLetter(target.queue, target.message);
+    else if (how !== 'ack') this.requeue([target], how);
+    if (target !== named) target.isStale = true;
+  }
+
+  private requeue(deliveries: Unacked[], cause: Requeue['cause']) {
+    for (const one of deliveries) {
+      if (one.isStale) continue;
+      const { message, queue, consumer } = one;
+      const behind = this.heldBy(consumer).filter(({ number }) => number < one.number).length;
+      this.broker.requeue({ message, queue, connection: this.connection, cause, behind });
+    }
+  }
+
+  private requeueAll(cause: Requeue['cause']) {
+    this.requeue([...this.unacked.values()], cause);
     this.unacked.clear();
   }
 
@@ -158,9 +234,8 @@ export class ModelChannel {
 
   private runningQueue(name: string) {
     const queue = this.queue(name);
-    if (queue.isDown) {
-      const text = `home node 'rabbit@model' of durable ${describe(name)} is down or inaccessible`;
-      throw new Refusal(404, `NOT_FOUND - ${text}`);
+    if (queue.isDown && queue.type !== 'stream') {
+      throw new Refusal(404, `NOT_FOUND - ${this.broker.absence(describe(name))}`);
     }
     return queue;
   }
@@ -177,19 +252,21 @@ export class ModelChannel {
       return new Exchange.DeleteOk();
     }
     if (method instanceof Queue.Declare) {
-      if (method.passive) return new Queue.DeclareOk(this.runningQueue(method.queue).name, 0, 0);
+      const declared = ({ name, ready, consumers }: ModelQueue) =>
+        new Queue.DeclareOk(name, ready.length, consumers.size);
+      if (method.passive) return declared(this.runningQueue(method.queue));
       assert(!method.queue.startsWith('amq.'), 'A server-named queue was declared by name');
       const name = method.queue || broker.unique('amq.gen-');
-      if (broker.queues.has(name)) this.queue(name);
-      else broker.declareQueue(name, method.exclusive ? this.connection : null, method.auto_delete);
-      return new Queue.DeclareOk(name, 0, 0);
+      if (broker.queues.has(name)) return declared(this.queue(name));
+      const owner = method.exclusive ? this.connection : null;
+      return declared(broker.declareQueue(name, owner, method.auto_delete, method.arguments ?? {}));
     }
     if (method instanceof Queue.Delete) {
       if (broker.queues.has(method.queue)) broker.deleteQueue(this.queue(method.queue));
       return new Queue.DeleteOk(0);
     }
     if (method instanceof Queue.Purge) {
-      return new Queue.PurgeOk(this.queue(method.queue).messages.splice(0).length);
+      return new Queue.PurgeOk(this.queue(method.queue).ready.splice(0).length);
     }
     if (method instanceof Queue.Bind || method instanceof Exchange.Bind) {
       const binding = bindingOf(method);
@@ -211,33 +288,49 @@ export class ModelChannel {
       this.prefetch = method.prefetch_count;
       return new Basic.QosOk();
     }
-    if (method instanceof Basic.Consume) {
-      const { consumer_tag: tag, no_ack: noAck, exclusive } = method;
-      assert(!this.consumers.has(tag), `Consumer tag ${tag} was reused`);
-      const queue = this.runningQueue(method.queue);
-      if (method.arguments?.['x-stream-offset'] !== undefined) {
-        const text = `invalid arg 'x-stream-offset' for ${describe(queue.name)} of queue type rabbit_classic_queue`;
-        throw new Refusal(406, `PRECONDITION_FAILED - ${text}`);
-      }
-      if ([...queue.consumers].some((other) => exclusive || other.exclusive)) {
-        throw new Refusal(403, `ACCESS_REFUSED - ${describe(queue.name)} in exclusive use`);
-      }
-      const prefetch = noAck ? 0 : this.prefetch;
-      const consumer = { tag, channel: this, queue, noAck, exclusive, prefetch };
-      this.consumers.set(tag, consumer);
-      queue.consumers.add(consumer);
-      return new Basic.ConsumeOk(tag);
-    }
+    if (method instanceof Basic.Consume) return this.subscribe(method);
     if (method instanceof Basic.Cancel) {
       const consumer = this.consumers.get(method.consumer_tag);
       if (consumer) this.broker.unsubscribe(consumer);
       return new Basic.CancelOk(method.consumer_tag);
     }
     if (method instanceof Basic.Recover) {
-      this.requeueAll();
+      this.requeueAll('nack');
       return new Basic.RecoverOk();
     }
     return undefined;
+  }
+
+  private subscribe(method: spec.Basic.Consume) {
+    const { consumer_tag: tag, no_ack: noAck, exclusive } = method;
+    assert(!this.consumers.has(tag), `Consumer tag ${tag} was reused`);
+    const queue = this.runningQueue(method.queue);
+    const name = describe(queue.name);
+    const from = method.arguments?.['x-stream-offset'];
+    const prefetch = noAck ? 0 : this.prefetch;
+    const invalid = (text: string) => new Refusal(406, `PRECONDITION_FAILED - ${text}`);
+    if (queue.type === 'stream') {
+      assert(!noAck, 'RabbitMQ closes the connection for a no-ack consumer of a stream');
+      if (prefetch === 0) throw invalid(`consumer prefetch count is not set for stream ${name}`);
+      if (queue.isDown) {
+        throw invalid(`stream ${name} does not have a running replica on the local node`);
+      }
+    } else if (from !== undefined) {
+      const type = `rabbit_${queue.type}_queue`;
+      throw invalid(`invalid arg 'x-stream-offset' for ${name} of queue type ${type}`);
+    }
+    if ([...queue.consumers].some((other) => exclusive || other.exclusive)) {
+      throw new Refusal(403, `ACCESS_REFUSED - ${name} in exclusive use`);
+    }
+    // A quorum queue remembers a cancelled consumer's numbering while it holds a message of it.
+    const held = [...this.unacked.values()].find(
+      (one) => !one.isStale && one.consumer?.tag === tag,
+    );
+    const start = { nextOffset: queue.startOf(from), nextNumber: held?.consumer?.nextNumber ?? 0 };
+    const consumer = { tag, channel: this, queue, noAck, exclusive, prefetch, ...start };
+    this.consumers.set(tag, consumer);
+    queue.consumers.add(consumer);
+    return new Basic.ConsumeOk(tag);
   }
 
   private control(method: AMQPMethod): AMQPMethod | null {
@@ -245,14 +338,16 @@ export class ModelChannel {
       return this.settle(method.delivery_tag, method.multiple, 'ack');
     if (method instanceof Basic.Nack || method instanceof Basic.Reject) {
       const multiple = method instanceof Basic.Nack && method.multiple;
-      return this.settle(method.delivery_tag, multiple, method.requeue ? 'requeue' : 'drop');
+      const requeue = method instanceof Basic.Nack ? 'nack' : 'reject';
+      return this.settle(method.delivery_tag, multiple, method.requeue ? requeue : 'drop');
     }
     if (method instanceof Basic.Get) {
       const queue = this.runningQueue(method.queue);
-      const message = queue.messages.shift();
+      const message = queue.ready.shift();
       if (message === undefined) return new Basic.GetEmpty();
       const id = this.handOut(queue, message, null, method.no_ack);
-      this.send(new Basic.GetOk(this.lastTag, false, '', id, 0), message);
+      const reply = new Basic.GetOk(this.lastTag, message.redelivered, '', id, queue.ready.length);
+      this.send(reply, withBrokerHeaders(queue, message));
       return null;
     }
     if (method instanceof Channel.Flow) {
@@ -279,6 +374,17 @@ export class ModelChannel {
     this.transaction = { work: [], settled: [] };
     return new Tx.CommitOk();
   }
+}
+
+function withBrokerHeaders({ type }: ModelQueue, message: Message): Content {
+  if (type === 'classic' || (type === 'quorum' && message.deliveryCount === 0)) return message;
+  const properties = new BasicProperties(message.properties);
+  const [name, value] =
+    type === 'stream'
+      ? ['x-stream-offset', message.offset]
+      : ['x-delivery-count', message.deliveryCount];
+  properties.headers = { ...properties.headers, [name]: value };
+  return { body: message.body, properties };
 }
 
 export function bindingOf(
