@@ -1,7 +1,7 @@
 import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import ts from 'typescript-eslint';
-import layers from './scripts/layer-rule.mjs';
+import { cycles, layers } from './scripts/layer-rule.mjs';
 
 const SANS_IO = 'This layer takes bytes and time as input, and never waits.';
 const WAITING = ['Promise', 'queueMicrotask', 'performance', 'process', 'Atomics', 'globalThis'];
@@ -20,8 +20,9 @@ export default defineConfig(
     languageOptions: {
       parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname },
     },
-    plugins: { pika: { rules: { layers } } },
+    plugins: { pika: { rules: { cycles, layers } } },
     rules: {
+      'pika/cycles': 'off',
       'pika/layers': 'error',
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
     },

@@ -1,6 +1,8 @@
-// The ESLint rule that keeps imports under src/ running one way.
+// The ESLint rules that keep imports under src/ running one way: between layers, and between files.
+import { readFileSync, statSync } from 'node:fs';
 import { dirname, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import ts from 'typescript';
 
 const SOURCE = fileURLToPath(new URL('../src', import.meta.url));
 
@@ -10,8 +12,8 @@ const ENTRY = 'the main entry';
 const CORE = ['session', 'recovery', 'protocol', 'codec', 'base'];
 const UNDER_APIS = ['client', 'parameters', 'transport', ...CORE];
 const PUBLIC_APIS = ['blocking', 'async', 'client', 'base'];
-const HELPERS = ['rpc', 'consumer', 'select'];
-const LIBRARY = [...HELPERS, 'blocking', 'async', ...UNDER_APIS];
+const HELPERS = ['rpc', 'consumer'];
+const LIBRARY = [...HELPERS, 'select', 'blocking', 'async', ...UNDER_APIS];
 
 /** What the helpers may take from the codec: the values that the public APIs take and give. */
 const MESSAGE_VALUES = [
@@ -23,12 +25,12 @@ const MESSAGE_VALUES = [
 
 /** What each layer may import besides itself. */
 const ALLOWED = {
-  testing: [ENTRY],
+  testing: [ENTRY, 'base'],
   otel: [ENTRY, ...LIBRARY],
   [ENTRY]: LIBRARY,
   rpc: ['consumer', ...PUBLIC_APIS],
   consumer: PUBLIC_APIS,
-  select: PUBLIC_APIS,
+  select: ['async', 'client', 'parameters', 'codec', 'base'],
   blocking: UNDER_APIS,
   async: UNDER_APIS,
   client: ['parameters', 'transport', ...CORE],
@@ -61,15 +63,27 @@ function isException(parts, target, values) {
   return HELPERS.includes(parts[0]) && values.every((name) => MESSAGE_VALUES.includes(name));
 }
 
-export default {
+/** Returns the listeners that call `check(node, specifier)` for every kind of import. */
+function onImports(check) {
+  const visit = (node) => {
+    if (typeof node.source?.value === 'string') check(node, node.source.value);
+  };
+  return {
+    ImportDeclaration: visit,
+    ImportExpression: visit,
+    ExportAllDeclaration: visit,
+    ExportNamedDeclaration: visit,
+    TSImportType: visit,
+  };
+}
+
+export const layers = {
   meta: { type: 'problem', schema: [] },
   create(context) {
     const parts = partsOf(context.filename);
     const layer = layerOf(parts);
 
-    function check(node) {
-      const specifier = node.source?.value;
-      if (typeof specifier !== 'string') return;
+    return onImports((node, specifier) => {
       const refuse = (what) => context.report({ node, message: `${layer} may not import ${what}` });
       if (!specifier.startsWith('.')) {
         const forbidden = WITHOUT_IO.includes(layer) && specifier !== 'node:buffer';
@@ -79,14 +93,55 @@ export default {
       const target = layerOf(partsOf(resolve(dirname(context.filename), specifier)));
       if (target === layer || ALLOWED[layer]?.includes(target)) return;
       if (!isException(parts, target, valueNames(node))) refuse(target);
-    }
-
-    return {
-      ImportDeclaration: check,
-      ImportExpression: check,
-      ExportAllDeclaration: check,
-      ExportNamedDeclaration: check,
-      TSImportType: check,
-    };
+    });
   },
+};
+
+const fileOf = (importer, specifier) =>
+  resolve(dirname(importer), specifier.replace(/\.js$/, '.ts'));
+
+function specifiersIn(node, found = []) {
+  const isDynamic = node.expression?.kind === ts.SyntaxKind.ImportKeyword;
+  const specifier = isDynamic
+    ? node.arguments[0]
+    : (node.moduleSpecifier ?? node.argument?.literal);
+  if (specifier && ts.isStringLiteral(specifier)) found.push(specifier.text);
+  ts.forEachChild(node, (child) => void specifiersIn(child, found));
+  return found;
+}
+
+/** Each file's imports and when it was last changed, because an editor keeps the linter running. */
+const importCache = new Map();
+
+function importsOf(file) {
+  const changed = statSync(file, { throwIfNoEntry: false })?.mtimeMs;
+  if (changed === undefined) return [];
+  if (importCache.get(file)?.changed !== changed) {
+    const source = ts.createSourceFile(file, readFileSync(file, 'utf8'), ts.ScriptTarget.Latest);
+    const relatives = specifiersIn(source).filter((specifier) => specifier.startsWith('.'));
+    const imports = relatives.map((specifier) => fileOf(file, specifier));
+    importCache.set(file, { changed, imports });
+  }
+  return importCache.get(file).imports;
+}
+
+/** Returns the shortest chain of imports that leads from one file to another, if any does. */
+function importChain(from, to) {
+  const chains = new Map([[from, [from]]]);
+  for (const [file, chain] of chains) {
+    if (file === to) return chain;
+    for (const next of importsOf(file)) if (!chains.has(next)) chains.set(next, [...chain, next]);
+  }
+}
+
+export const cycles = {
+  meta: { type: 'problem', schema: [] },
+  create: (context) =>
+    onImports((node, specifier) => {
+      if (!specifier.startsWith('.')) return;
+      const chain = importChain(fileOf(context.filename, specifier), context.filename);
+      if (chain === undefined) return;
+      const names = [context.filename, ...chain].map((file) => partsOf(file).join('/'));
+      context.report({ node, message: `Import cycle: ${names.join(' -> ')}` });
+    }),
 };

@@ -1,6 +1,10 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { ESLint } from 'eslint';
 import ts from 'typescript-eslint';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { cycles } from '../../scripts/layer-rule.mjs';
 
 // The project's own configuration, less the rules that need the file to exist.
 const eslint = new ESLint({ overrideConfig: [ts.configs.disableTypeChecked] });
@@ -30,9 +34,9 @@ test.each([
   ['protocol/a.ts', "import { connect } from 'node:net';"],
   ['protocol/a.ts', 'setTimeout(() => {}, 1);'],
   ['protocol/a.ts', 'Date.now();'],
-  ['recovery/a.ts', 'performance.now();'],
-  ['recovery/a.ts', 'Promise.resolve();'],
-  ['recovery/a.ts', 'export async function a() {}'],
+  ['session/a.ts', 'performance.now();'],
+  ['session/a.ts', 'Promise.resolve();'],
+  ['session/a.ts', 'export async function a() {}'],
 ])('%s may not hold: %s', async (file, code) => {
   expect(await violations(file, code)).toHaveLength(1);
 });
@@ -46,4 +50,30 @@ test.each([
   ['async/a.ts', 'export async function a() { setTimeout(() => {}, 1); }'],
 ])('%s may hold: %s', async (file, code) => {
   expect(await violations(file, code)).toEqual([]);
+});
+
+test.each([
+  ["import { a } from './a.js';", 3],
+  ["import type { A } from './a.js';", 3],
+  ["export * as a from './a.js';", 3],
+  ["export type { A } from './a.js';", 3],
+  ["export type A = import('./a.js').A;", 3],
+  ["export const a = import('./a.js');", 3],
+  ["import './missing.js'; // import './a.js';", 0],
+])('with a importing b, and b importing c, `%s` in c gives %i cycle errors', async (c, count) => {
+  const cwd = mkdtempSync(join(tmpdir(), 'pika-cycles-'));
+  onTestFinished(() => rmSync(cwd, { recursive: true }));
+  const files = { 'a.ts': "import './b.js';", 'b.ts': "import './c.js';", 'c.ts': c };
+  for (const [name, code] of Object.entries(files)) writeFileSync(join(cwd, name), code);
+  const overrideConfig = {
+    files: ['*.ts'],
+    languageOptions: { parser: ts.parser },
+    plugins: { pika: { rules: { cycles } } },
+    rules: { 'pika/cycles': 'error' as const },
+  };
+  const results = await new ESLint({ cwd, overrideConfigFile: true, overrideConfig }).lintFiles(
+    '.',
+  );
+  const messages = results.flatMap((result) => result.messages.map(({ message }) => message));
+  expect(messages).toEqual(Array(count).fill(expect.stringMatching(/^Import cycle: /)));
 });
