@@ -56,6 +56,8 @@ async function bundle(entries, platform, format) {
     format,
     exports: 'named',
     esModule: false,
+    // Jest's module loader has no `import()`.
+    dynamicImportInCjs: false,
     keepNames: true,
     minifyInternalExports: false,
     comments: { jsdoc: false },

@@ -3,7 +3,7 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { buildSync } from 'esbuild';
+import { build } from 'rolldown';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const WORKERS = [
@@ -28,15 +28,14 @@ const { version } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'))
 writeConstant('src/base/version.generated.ts', 'VERSION', version);
 
 for (const worker of WORKERS) {
-  const { outputFiles } = buildSync({
-    absWorkingDir: root,
-    entryPoints: [worker],
-    bundle: true,
+  const { output } = await build({
+    cwd: root,
+    input: worker,
     platform: 'node',
-    format: 'cjs',
-    target: 'es2022',
+    transform: { target: 'es2022' },
+    output: { format: 'cjs', strict: true, comments: false, dynamicImportInCjs: false },
     write: false,
   });
   const generated = worker.replace(/\.ts$/, '-source.generated.ts');
-  writeConstant(generated, 'WORKER_SOURCE', outputFiles[0].text);
+  writeConstant(generated, 'WORKER_SOURCE', output[0].code);
 }
