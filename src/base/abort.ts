@@ -1,8 +1,10 @@
+import { clearTimer, setTimer } from './timers.js';
+
 const watchers = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
- * Runs `aborted` when `signal` aborts, and gives the function that stops watching. Any number of
- * calls share one listener, where a listener each would draw Node's leak warning.
+ * Runs `aborted` when `signal` aborts, and returns a function that stops watching. Any number of
+ * calls share one listener, because a listener each would trigger Node's leak warning.
  */
 export function onAbort(signal: AbortSignal, aborted: () => void): () => void {
   const all = watchers.get(signal) ?? new Set();
@@ -25,7 +27,7 @@ export const LONGEST_TIMER = 2 ** 31 - 1;
 
 /**
  * Calls `giveUp` when `signal` aborts, with its reason, or after `seconds`, with what `timedOut`
- * gives. Gives the function that stops watching both.
+ * returns. Returns a function that stops watching both.
  */
 export function watchLimits(
   seconds: number,
@@ -33,11 +35,10 @@ export function watchLimits(
   timedOut: () => Error,
   giveUp: (reason: unknown) => void,
 ): () => void {
-  const delay = seconds * 1000;
-  const timer = delay > LONGEST_TIMER ? undefined : setTimeout(() => giveUp(timedOut()), delay);
+  const timer = setTimer(() => giveUp(timedOut()), seconds * 1000);
   const unwatch = signal && onAbort(signal, () => giveUp(signal.reason));
   return () => {
-    clearTimeout(timer);
+    clearTimer(timer);
     unwatch?.();
   };
 }

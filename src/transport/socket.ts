@@ -1,55 +1,28 @@
 import type { Buffer } from 'node:buffer';
 import { connect as connectTcp, type Socket } from 'node:net';
-import { connectTimedOut, explained } from './link-error.js';
-import { ReadBuffer } from './read-buffer.js';
+import { Connector } from './connector.js';
+import { explained } from './link-error.js';
+import { ReadBuffer, ReadThrottle } from './socket-reading.js';
 import { tlsOptionsOf } from './tls-options.js';
-import type { Address, OpenTransport, Transport, TransportEvents } from './transport.js';
-import { Trickle } from './trickle.js';
+import type { Address, OpenTransport, Peer, Transport, TransportEvents } from './transport.js';
 
 /** Opens a TCP or TLS socket on the calling thread. */
 export const openSocket: OpenTransport = (address, events) => new SocketTransport(address, events);
 
-/** `adopt` gets the socket in the tick that makes it, before any of its events. */
-async function connect(
-  address: Address,
-  received: (chunk: Buffer) => void,
-  adopt: (socket: Socket) => void,
-): Promise<void> {
-  // Node abandons an address after 250 ms, which is less than a round trip on some real links.
-  const patience = Math.min(Math.max((address.connectTimeout ?? Infinity) / 4, 250), 2500);
-  const target = {
-    host: address.host,
-    port: address.port,
-    autoSelectFamily: true,
-    autoSelectFamilyAttemptTimeout: Math.round(patience),
-    onread: new ReadBuffer().onread(received),
-  };
-  // On demand: it takes over a megabyte, which a program without TLS has no use for.
-  const tls = address.tls === null ? null : await import('node:tls');
-  adopt(
-    tls?.connect({ ...tlsOptionsOf(address, tls.checkServerIdentity), ...target }) ??
-      connectTcp(target),
-  );
-}
-
 class SocketTransport implements Transport {
+  private connector: Connector | undefined;
   private socket: Socket | undefined;
-  private trickle: Trickle | undefined;
-  private connectTimer: ReturnType<typeof setTimeout> | undefined;
+  private reached: Peer | null = null;
+  private readThrottle: ReadThrottle | undefined;
   /** Writes whose `written` is still to come. A later one must not be reported ahead of them. */
   private lateReports = 0;
   private ended = false;
 
   constructor(
-    address: Address,
+    private readonly address: Address,
     private readonly events: TransportEvents,
   ) {
-    const adopt = (socket: Socket): void => {
-      this.socket = socket;
-      this.listen(socket, address);
-      if (this.ended) this.destroy();
-    };
-    connect(address, this.received, adopt).catch((error: unknown) => this.fail(error));
+    this.connect().catch((error: unknown) => this.fail(error));
   }
 
   write(chunks: readonly Buffer[]): void {
@@ -70,7 +43,7 @@ class SocketTransport implements Transport {
       socket.write(chunk, index === chunks.length - 1 ? sent : undefined);
     }
     if (corked) socket.uncork();
-    // The kernel mostly takes it all at once. Saying so now lets the next write reuse warm memory.
+    // The kernel usually takes it all at once. Reporting that now lets the next write reuse the memory.
     isLate = socket.writableLength > 0 || this.lateReports > 0;
     if (isLate) this.lateReports++;
     else this.report(byteCount, socket.errored);
@@ -79,18 +52,22 @@ class SocketTransport implements Transport {
   throttle(on: boolean): void {
     if (this.socket === undefined) return;
     if (on) {
-      this.trickle ??= new Trickle(this.socket);
-    } else if (this.trickle !== undefined) {
-      this.trickle.end();
-      this.trickle = undefined;
+      this.readThrottle ??= new ReadThrottle(this.socket);
+    } else if (this.readThrottle !== undefined) {
+      this.readThrottle.end();
+      this.readThrottle = undefined;
       this.socket.resume();
     }
   }
 
+  peer(): Peer | null {
+    return this.reached;
+  }
+
   destroy(): void {
     this.ended = true;
-    clearTimeout(this.connectTimer);
-    this.trickle?.end();
+    this.connector?.stop();
+    this.readThrottle?.end();
     this.socket?.destroy();
     this.socket = undefined;
   }
@@ -101,36 +78,56 @@ class SocketTransport implements Transport {
   }
 
   private readonly received = (chunk: Buffer): void => {
-    this.trickle?.count(chunk.length);
+    this.readThrottle?.count(chunk.length);
     if (!this.ended) this.events.received(chunk);
   };
 
-  private listen(socket: Socket, address: Address): void {
-    const { host, port, connectTimeout, keepAliveDelay } = address;
-    if (connectTimeout !== null) {
-      this.connectTimer = setTimeout(() => {
-        this.fail(connectTimedOut(host, port, connectTimeout));
-      }, connectTimeout);
-    }
-    socket.once('connect', () => {
-      clearTimeout(this.connectTimer);
-      socket.setNoDelay(true);
-      if (keepAliveDelay !== null) socket.setKeepAlive(true, keepAliveDelay);
+  private async connect(): Promise<void> {
+    const { address } = this;
+    // Loaded on demand, because it takes over a megabyte. The await also keeps every event out of
+    // the constructor.
+    const tls = await (address.tls === null ? null : import('node:tls'));
+    if (this.ended) return;
+    const options = {
+      ...(tls && tlsOptionsOf(address, tls.checkServerIdentity)),
+      port: address.port,
+      onread: new ReadBuffer().onread(this.received),
+    };
+    this.connector = new Connector(address, {
+      createSocket: (host) =>
+        tls?.connect({ ...options, host }) ?? connectTcp({ ...options, host }),
+      connected: (socket, peer, isSecure) => this.connected(socket, peer, isSecure),
+      failed: (error) => this.fail(error),
     });
-    socket.once(address.tls === null ? 'connect' : 'secureConnect', () => {
-      clearTimeout(this.connectTimer);
+    this.connector.start();
+  }
+
+  private connected(socket: Socket, peer: Peer, isSecure: boolean): void {
+    const { tls, keepAliveDelay } = this.address;
+    this.socket = socket;
+    this.reached = peer;
+    socket.setNoDelay(true);
+    if (keepAliveDelay !== null) socket.setKeepAlive(true, keepAliveDelay);
+    this.listen(socket);
+    this.events.reached?.(peer);
+    const opened = (): void => {
       if (!this.ended) this.events.opened();
-    });
+    };
+    if (tls === null || isSecure) opened();
+    else socket.once('secureConnect', opened);
+  }
+
+  private listen(socket: Socket): void {
     // A runtime that ignores `onread` delivers here.
     socket.on('data', this.received);
     socket.on('error', (error) => {
       this.fail(error);
     });
-    const peerLeft = (): void => {
+    const peerClosed = (): void => {
       if (!this.ended) this.fail(new Error('The peer closed the connection'));
     };
-    socket.on('end', peerLeft);
-    socket.on('close', peerLeft);
+    socket.on('end', peerClosed);
+    socket.on('close', peerClosed);
   }
 
   private fail(error: unknown): void {

@@ -20,24 +20,32 @@ export interface TlsFiles {
 /** Options that would send the connection somewhere other than its address. */
 const REDIRECTING = new Set(['host', 'port', 'path', 'socket', 'lookup']);
 
-/** What `tls.connect` needs for `address`, other than host and port. */
+/** Returns what `tls.connect` needs for `address`, other than the IP address and the port. */
 export function tlsOptionsOf(
   address: Address,
   usualCheck: typeof checkServerIdentity,
 ): ConnectionOptions {
-  const given = Object.entries(address.tls ?? {}).filter(
+  const given = Object.entries(withTlsFilesRead(address).tls ?? {}).filter(
     ([name, value]) => value !== undefined && !REDIRECTING.has(name),
   );
-  const { files, servername, ...options } = Object.fromEntries(given) as ConnectionOptions & {
-    files?: TlsFiles;
-  };
-  if (files !== undefined) readFilesInto(options, files);
+  const { servername, ...options } = Object.fromEntries(given) as ConnectionOptions;
 
   const name = address.serverName ?? servername ?? address.host;
-  if (isIP(name) === 0) return { ...options, servername: name.replace(/\.$/, '') };
-  // SNI may not hold an IP address, but the certificate must still match it.
+  if (name !== '' && isIP(name) === 0) return { ...options, servername: name.replace(/\.$/, '') };
+  // No SNI is sent for an IP address or an empty name, but the certificate must still match.
   const check = options.checkServerIdentity ?? usualCheck;
-  return { ...options, checkServerIdentity: (_host, certificate) => check(name, certificate) };
+  return {
+    ...options,
+    checkServerIdentity: (_ip, certificate) => check(name || address.host, certificate),
+  };
+}
+
+/** Returns `address` with the contents of its TLS files in place of their names. */
+export function withTlsFilesRead(address: Address): Address {
+  if (address.tls?.['files'] === undefined) return address;
+  const { files, ...tls } = address.tls;
+  readFilesInto(tls, files as TlsFiles);
+  return { ...address, tls };
 }
 
 function readFilesInto(options: ConnectionOptions, files: TlsFiles): void {

@@ -10,7 +10,7 @@ export interface Address {
   readonly serverName: string | null;
   /** Set for `ws://` and `wss://`: the URL to open, without credentials. */
   readonly webSocketUrl: string | null;
-  /** Milliseconds allowed for the TCP connect, or `null` for no limit. */
+  /** Milliseconds allowed for the lookup and for each address's TCP connect, or `null` for no limit. */
   readonly connectTimeout: number | null;
   /** Idle milliseconds before TCP keepalive probes, or `null` for none. */
   readonly keepAliveDelay: number | null;
@@ -21,12 +21,14 @@ export interface Address {
 /** Which of a host's IP addresses a link reached. */
 export interface Peer {
   readonly address: string;
-  /** How many of the host's other addresses are still worth trying. */
+  /** How many of the host's other addresses are neither avoided nor seen to fail. */
   readonly others: number;
 }
 
-/** What a transport reports. Never during the call that creates it, nor after it has ended. */
+/** What a transport reports. No event comes during the call that creates it, or after it has ended. */
 export interface TransportEvents {
+  /** One of the host's addresses has accepted the TCP connection. */
+  reached?(peer: Peer): void;
   /** The link is up, TLS included. */
   opened(): void;
   /** The chunk is the receiver's to keep: the transport never touches its memory again. */
@@ -45,11 +47,11 @@ export interface Transport {
    */
   write(chunks: readonly Buffer[]): void;
   /**
-   * Writes one chunk that says all that the previous one did, if that had the same `key`. Should
-   * the previous one not have left yet, it need not.
+   * Writes one chunk that supersedes the previous one, if that had the same `key`. The previous one
+   * is dropped if it has not been sent yet.
    */
   writeLatest?(chunk: Buffer, key: number): void;
-  /** While throttled, reading slows to a trickle: a broker drops a reader that stops outright. */
+  /** Slows reading down. It does not stop, because a broker drops a client that stops reading. */
   throttle(on: boolean): void;
   /**
    * Asks for `bytes` to be sent between chunks whenever nothing was sent for `interval`

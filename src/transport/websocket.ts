@@ -1,4 +1,5 @@
 import { Buffer } from 'node:buffer';
+import { clearTimer, endOfTick, setTimer, type Timer } from '../base/timers.js';
 import { connectTimedOut, explained } from './link-error.js';
 import type { Address, OpenTransport, Transport, TransportEvents } from './transport.js';
 
@@ -14,7 +15,7 @@ interface StandardWebSocket {
   close(): void;
 }
 
-/** A WebSocket has no event for bytes leaving, so while some wait it is asked this often (ms). */
+/** Milliseconds between checks of `bufferedAmount`. A WebSocket has no event for sent bytes. */
 const PROGRESS_INTERVAL = 4;
 
 /** Opens `address.webSocketUrl` with the runtime's global `WebSocket`. */
@@ -40,8 +41,8 @@ class WebSocketTransport implements Transport {
   private socket: StandardWebSocket | undefined;
   private unreported = 0;
   private ended = false;
-  private connectTimer: ReturnType<typeof setTimeout> | undefined;
-  private progressTimer: ReturnType<typeof setTimeout> | undefined;
+  private connectTimer: Timer | undefined;
+  private progressTimer: Timer | undefined;
 
   constructor(
     address: Address,
@@ -51,7 +52,7 @@ class WebSocketTransport implements Transport {
       this.socket = connect(address.webSocketUrl);
       this.listen(this.socket, address);
     } catch (error) {
-      queueMicrotask(() => {
+      endOfTick(() => {
         this.fail(error);
       });
     }
@@ -74,8 +75,8 @@ class WebSocketTransport implements Transport {
     const { socket } = this;
     this.ended = true;
     this.socket = undefined;
-    clearTimeout(this.connectTimer);
-    clearTimeout(this.progressTimer);
+    clearTimer(this.connectTimer);
+    clearTimer(this.progressTimer);
     if (socket === undefined) return;
     socket.onopen = socket.onmessage = socket.onclose = null;
     socket.close();
@@ -83,13 +84,13 @@ class WebSocketTransport implements Transport {
 
   private listen(socket: StandardWebSocket, { host, port, connectTimeout }: Address): void {
     if (connectTimeout !== null) {
-      this.connectTimer = setTimeout(() => {
+      this.connectTimer = setTimer(() => {
         this.fail(connectTimedOut(host, port, connectTimeout));
       }, connectTimeout);
     }
     socket.binaryType = 'arraybuffer';
     socket.onopen = (): void => {
-      clearTimeout(this.connectTimer);
+      clearTimer(this.connectTimer);
       this.events.opened();
     };
     socket.onmessage = ({ data }): void => {
@@ -110,7 +111,7 @@ class WebSocketTransport implements Transport {
 
   private watchProgress(): void {
     if (this.unreported === 0 || this.ended) return;
-    this.progressTimer ??= setTimeout(() => {
+    this.progressTimer ??= setTimer(() => {
       this.progressTimer = undefined;
       this.reportProgress();
       this.watchProgress();

@@ -1,3 +1,5 @@
+import { nextTurn } from '../../base/timers.js';
+
 /** Why a thread is woken. Reasons combine as bits. */
 export const Reason = {
   /** Its incoming ring has bytes. */
@@ -63,7 +65,7 @@ export class Doorbell {
       wake();
     };
     const { value } = (Atomics as unknown as AsyncAtomics).waitAsync(this.cell, 0, reasons);
-    if (typeof value === 'string') setImmediate(answer);
+    if (typeof value === 'string') nextTurn(answer);
     else void value.then(answer);
   }
 

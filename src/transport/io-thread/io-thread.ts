@@ -1,4 +1,6 @@
 import { Worker } from 'node:worker_threads';
+import { now } from '../../base/timers.js';
+import { permissionFlags, workerOptions } from '../../base/worker-options.js';
 import { explained } from '../link-error.js';
 import { NO_PULSE, PULSE_INTERVAL, type Request } from './shared-link.js';
 import { WORKER_SOURCE } from './worker-source.generated.js';
@@ -14,25 +16,21 @@ export class IoThread {
   private readonly worker: Worker;
   private failure: Error | null = null;
   private lastPulse = 0;
-  private lastLook = performance.now();
+  private lastLook = now();
   private silence = 0;
 
-  /** The running worker, or a new one. Throws where no worker can be made. */
+  /** Returns the running worker, or a new one. Throws where no worker can be made. */
   static get(): IoThread {
-    if (current?.checkHealth() !== null) current = new IoThread();
+    // A program can drop a permission while it runs, and the running worker would keep it.
+    const permissions = permissionFlags().join();
+    if (current?.checkHealth() !== null || current.permissions !== permissions) {
+      current = new IoThread(permissions);
+    }
     return current;
   }
 
-  private constructor() {
-    // The program's loaders and preloads have no business here, and some wait for its thread.
-    const env = { ...process.env };
-    delete env['NODE_OPTIONS'];
-    this.worker = new Worker(WORKER_SOURCE, {
-      eval: true,
-      execArgv: [],
-      env,
-      workerData: this.pulse.buffer,
-    });
+  private constructor(private readonly permissions: string) {
+    this.worker = new Worker(WORKER_SOURCE, workerOptions(this.pulse.buffer));
     // These two arrive only while the caller's event loop runs. The pulse covers the rest.
     this.worker.on('error', (error) => {
       this.failure ??= new Error(`The I/O thread died: ${explained(error).message}`);
@@ -47,15 +45,15 @@ export class IoThread {
     this.worker.postMessage(request);
   }
 
-  /** Why the worker is dead, or `null` while it is not. */
+  /** Returns why the worker is dead, or `null` while it is not. */
   checkHealth(): Error | null {
     if (this.failure !== null) return this.failure;
     const pulse = Atomics.load(this.pulse, 0);
-    const now = performance.now();
+    const time = now();
     // A long gap counts as one interval: a stopped process or a sleeping laptop halts both threads.
-    const watched = Math.min(now - this.lastLook, PULSE_INTERVAL);
+    const watched = Math.min(time - this.lastLook, PULSE_INTERVAL);
     this.silence = pulse === this.lastPulse ? this.silence + watched : 0;
-    this.lastLook = now;
+    this.lastLook = time;
     this.lastPulse = pulse;
     if (pulse === NO_PULSE) {
       this.failure = new Error('The I/O thread died');

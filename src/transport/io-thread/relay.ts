@@ -1,7 +1,8 @@
 import type { Buffer } from 'node:buffer';
+import { clearTimer, now, setTimer, type Timer } from '../../base/timers.js';
 import type { LinkError } from '../link-error.js';
 import { openSocket } from '../socket.js';
-import type { Address, Transport, TransportEvents } from '../transport.js';
+import type { Address, Peer, Transport, TransportEvents } from '../transport.js';
 import { openWebSocket } from '../websocket.js';
 import { Reason } from './doorbell.js';
 import { Flag, type SharedLink } from './shared-link.js';
@@ -15,11 +16,11 @@ export class Relay implements TransportEvents {
   /** Input that the inbound ring has no room for. */
   private readonly overflow: Buffer[] = [];
   private inFlight = 0;
-  private lastSent = performance.now();
+  private lastSent = now();
   private isSending = false;
   private finished = false;
-  private keepAliveTimer: ReturnType<typeof setTimeout> | undefined;
-  private lingerTimer: ReturnType<typeof setTimeout> | undefined;
+  private keepAliveTimer: Timer | undefined;
+  private lingerTimer: Timer | undefined;
 
   constructor(
     address: Address,
@@ -28,6 +29,10 @@ export class Relay implements TransportEvents {
   ) {
     this.socket = (address.webSocketUrl === null ? openSocket : openWebSocket)(address, this);
     this.listen();
+  }
+
+  reached(peer: Peer): void {
+    this.link.peer.set(peer);
   }
 
   opened(): void {
@@ -54,12 +59,12 @@ export class Relay implements TransportEvents {
 
   /** Sends `bytes` whenever nothing was sent for `interval` milliseconds; 0 turns that off. */
   keepAlive(bytes: Buffer, interval: number): void {
-    clearTimeout(this.keepAliveTimer);
+    clearTimer(this.keepAliveTimer);
     if (interval <= 0) return;
     const check = (): void => {
-      const due = this.lastSent + interval - performance.now();
+      const due = this.lastSent + interval - now();
       if (due <= 0 && this.canSend) this.send(bytes);
-      this.keepAliveTimer = setTimeout(check, due > 0 ? Math.ceil(due) : interval);
+      this.keepAliveTimer = setTimer(check, due > 0 ? Math.ceil(due) : interval);
     };
     check();
   }
@@ -114,7 +119,7 @@ export class Relay implements TransportEvents {
 
   private send(bytes: Buffer): void {
     this.inFlight += bytes.length;
-    this.lastSent = performance.now();
+    this.lastSent = now();
     this.isSending = true;
     this.socket.write([bytes]);
     this.isSending = false;
@@ -142,7 +147,7 @@ export class Relay implements TransportEvents {
       this.finish();
       return;
     }
-    this.lingerTimer ??= setTimeout(() => {
+    this.lingerTimer ??= setTimer(() => {
       this.finish();
     }, LINGER);
   }
@@ -155,8 +160,8 @@ export class Relay implements TransportEvents {
   private finish(): void {
     this.finished = true;
     this.announce(Flag.ended | Flag.closed);
-    clearTimeout(this.keepAliveTimer);
-    clearTimeout(this.lingerTimer);
+    clearTimer(this.keepAliveTimer);
+    clearTimer(this.lingerTimer);
     this.socket.destroy();
     this.link.workerBell.release();
     this.link.raise(Flag.released);

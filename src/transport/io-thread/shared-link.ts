@@ -1,6 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { linkError, type LinkError } from '../link-error.js';
-import type { Address } from '../transport.js';
+import type { Address, Peer } from '../transport.js';
 import { Doorbell } from './doorbell.js';
 import { Ring } from './ring.js';
 
@@ -28,14 +28,13 @@ export const PULSE_INTERVAL = 1000;
 /** The pulse of a worker that knows it is ending. */
 export const NO_PULSE = -1;
 
+// Byte offsets in the shared memory. The flags come first.
 const CALLER_BELL = 64;
 const WORKER_BELL = 128;
-const ERROR_TEXT = 192;
+const PEER = 192;
+const ERROR = 448;
 const RINGS = 8192;
 const MAX_MESSAGE_LENGTH = 1200;
-
-const FLAGS = 0;
-const ERROR_LENGTH = 1;
 
 /**
  * Ended links, whose memory the next ones take. The worker's collector does not feel the size of
@@ -50,14 +49,16 @@ export class SharedLink {
   readonly workerBell: Doorbell;
   readonly inbound: Ring;
   readonly outbound: Ring;
-  private readonly cells: Int32Array;
-  private readonly errorText: Uint8Array;
+  readonly peer: SharedValue<Peer>;
+  private readonly error: SharedValue<Pick<LinkError, 'message' | 'code'>>;
+  private readonly flags: Int32Array;
 
   constructor(readonly memory = new SharedArrayBuffer(RINGS + 2 * Ring.BYTE_LENGTH)) {
-    this.cells = new Int32Array(memory, 0, 2);
+    this.flags = new Int32Array(memory, 0, 1);
     this.callerBell = new Doorbell(memory, CALLER_BELL);
     this.workerBell = new Doorbell(memory, WORKER_BELL);
-    this.errorText = new Uint8Array(memory, ERROR_TEXT, RINGS - ERROR_TEXT);
+    this.peer = new SharedValue(memory, PEER, ERROR);
+    this.error = new SharedValue(memory, ERROR, RINGS);
     this.inbound = new Ring(memory, RINGS);
     this.outbound = new Ring(memory, RINGS + Ring.BYTE_LENGTH);
   }
@@ -78,25 +79,41 @@ export class SharedLink {
   }
 
   has(flag: number): boolean {
-    return (Atomics.load(this.cells, FLAGS) & flag) !== 0;
+    return (Atomics.load(this.flags, 0) & flag) !== 0;
   }
 
   raise(flag: number): void {
-    Atomics.or(this.cells, FLAGS, flag);
+    Atomics.or(this.flags, 0, flag);
   }
 
-  /** Records why the link ended. A blocked caller could not receive that as a message. */
   recordError({ message, code }: LinkError): void {
-    const text = Buffer.from(
-      JSON.stringify({ message: message.slice(0, MAX_MESSAGE_LENGTH), code }),
-    );
-    this.errorText.set(text, 0);
-    Atomics.store(this.cells, ERROR_LENGTH, text.length);
+    this.error.set({ message: message.slice(0, MAX_MESSAGE_LENGTH), code });
   }
 
   recordedError(): LinkError {
-    const text = Buffer.from(this.errorText.subarray(0, Atomics.load(this.cells, ERROR_LENGTH)));
-    const { message, code } = JSON.parse(text.toString()) as LinkError;
+    const { message, code } = this.error.get() as LinkError;
     return linkError(message, code);
+  }
+}
+
+/** A JSON value that the worker sets once. A blocked caller could not receive it as a message. */
+class SharedValue<T> {
+  private readonly length: Int32Array;
+  private readonly text: Uint8Array;
+
+  constructor(memory: SharedArrayBuffer, start: number, end: number) {
+    this.length = new Int32Array(memory, start, 1);
+    this.text = new Uint8Array(memory, start + 4, end - start - 4);
+  }
+
+  set(value: T): void {
+    const text = Buffer.from(JSON.stringify(value));
+    this.text.set(text, 0);
+    Atomics.store(this.length, 0, text.length);
+  }
+
+  get(): T | null {
+    const text = Buffer.from(this.text.subarray(0, Atomics.load(this.length, 0)));
+    return text.length === 0 ? null : (JSON.parse(text.toString()) as T);
   }
 }

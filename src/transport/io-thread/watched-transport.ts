@@ -1,4 +1,5 @@
 import type { Buffer } from 'node:buffer';
+import { clearTimer, setTimer, type Timer } from '../../base/timers.js';
 import type { Address, OpenTransport, TransportEvents } from '../transport.js';
 import { PULSE_INTERVAL } from './shared-link.js';
 import { ThreadTransport } from './thread-transport.js';
@@ -14,10 +15,11 @@ class WatchedThreadTransport extends ThreadTransport {
   };
 
   /** Looks for a dead worker, and keeps the process alive, which a pending `waitAsync` does not. */
-  private readonly timer = setInterval(this.turn, PULSE_INTERVAL);
+  private timer: Timer | undefined;
 
   constructor(address: Address, events: TransportEvents) {
     super(address, events);
+    this.scheduleCheck();
     this.listen();
   }
 
@@ -32,8 +34,15 @@ class WatchedThreadTransport extends ThreadTransport {
   }
 
   override destroy(): void {
-    clearInterval(this.timer);
+    clearTimer(this.timer);
     super.destroy();
+  }
+
+  private scheduleCheck(): void {
+    this.timer = setTimer(() => {
+      this.scheduleCheck();
+      this.turn();
+    }, PULSE_INTERVAL);
   }
 
   private listen(): void {

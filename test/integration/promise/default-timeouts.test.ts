@@ -3,6 +3,8 @@ import * as pika from 'pika-ts';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { failureOf, gate, nextEvent, useStage, watched } from '../../support/service.js';
 
+vi.mock('../../../src/base/timers.js', () => import('../../support/fake-timers.js'));
+
 const setup = useStage();
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] }));

@@ -60,6 +60,7 @@ describe.each([
 
   test('moves many times its buffers both ways, in order', async () => {
     const { events, transport } = open(address(await serveEcho()));
+    await expect.poll(() => events.isOpen).toBe(true);
     const chunks = unevenChunks(12 * MiB);
     transport.write(chunks.slice(0, 3));
     transport.write(chunks.slice(3));
@@ -110,6 +111,7 @@ describe.each([
   test('holds back `written` while the peer does not read', async () => {
     let peer: Socket | undefined;
     const { events, transport } = open(address(await serve((socket) => (peer = socket))));
+    await expect.poll(() => events.isOpen).toBe(true);
     transport.write(Array<Buffer>(128).fill(Buffer.alloc(MiB / 2)));
     await expect.poll(() => peer?.readableLength).toBeGreaterThan(0);
     expect(events.writtenBytes).toBeLessThan(64 * MiB);
@@ -118,10 +120,14 @@ describe.each([
   });
 
   test('delivers everything once the throttle is off', async () => {
-    const port = await serve((socket) => socket.end(Buffer.alloc(32 * MiB)));
+    const port = await serve((socket) =>
+      socket.once('data', () => socket.end(Buffer.alloc(32 * MiB))),
+    );
     const { events, transport } = open(address(port));
-    transport.throttle(true);
     await expect.poll(() => events.isOpen).toBe(true);
+    transport.throttle(true);
+    transport.write([Buffer.from('go')]);
+    await expect.poll(() => events.writtenBytes).toBe(2);
     expect(events.receivedBytes).toBeLessThan(32 * MiB);
     transport.throttle(false);
     await expect.poll(() => events.receivedBytes).toBe(32 * MiB);
@@ -143,6 +149,7 @@ describe.each([
     [{ host: '127.0.0.1' }, 'SNI false'],
     [{ serverName: 'broker.test' }, 'SNI broker.test'],
     [{ host: 'localhost', serverName: '127.0.0.1' }, 'SNI false'],
+    [{ host: 'localhost', tls: { ca, servername: '' } }, 'SNI false'],
     [{ tls: { files: { ca: files.cert } } }, 'SNI false'],
     [{ tls: { files: { caDirectory: folder } } }, 'SNI false'],
   ])('TLS with %j', async (changes, answer) => {

@@ -2,6 +2,8 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { openWebSocket } from '../../../src/transport/websocket.js';
 import { address, Recorder } from './recorder.js';
 
+vi.mock('../../../src/base/timers.js', () => import('../../support/fake-timers.js'));
+
 /** Lets a test decide when bytes leave. */
 class ScriptedWebSocket {
   static last: ScriptedWebSocket;

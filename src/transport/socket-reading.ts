@@ -1,0 +1,88 @@
+/** How a socket is read: into what memory, and how fast. */
+import { Buffer } from 'node:buffer';
+import { clearTimer, setTimer, type Timer } from '../base/timers.js';
+
+const BUFFER_SIZE = 256 * 1024;
+
+/** A read this large keeps its buffer: a new one costs less than a copy, and little of it is unused. */
+const NO_COPY_FROM = BUFFER_SIZE / 2;
+
+/**
+ * The memory that a socket reads into. Node's own reading allocates 64 KiB for every read, however
+ * small, and passes it through a stream, which is most of what reading costs a busy client.
+ */
+export class ReadBuffer {
+  private buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
+
+  /** Returns a socket's `onread` option. `received` may keep the chunks that it gets. */
+  onread(received: (chunk: Buffer) => void): { buffer(): Buffer; callback(size: number): boolean } {
+    return {
+      buffer: () => this.buffer,
+      callback: (size) => {
+        received(this.take(size));
+        return true;
+      },
+    };
+  }
+
+  private take(size: number): Buffer {
+    const { buffer } = this;
+    if (size < NO_COPY_FROM) {
+      const chunk = Buffer.allocUnsafe(size);
+      buffer.copy(chunk, 0, 0, size);
+      return chunk;
+    }
+    this.buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
+    return buffer.subarray(0, size);
+  }
+}
+
+/** How many bytes a throttled socket reads in a second. */
+export const THROTTLED_BYTES_PER_SECOND = 128 * 1024;
+
+/** How many bytes a socket reads while it stays throttled, before it stops reading. */
+export const THROTTLED_BYTES_LIMIT = 256 * 1024 * 1024;
+
+const TICKS_PER_SECOND = 2;
+const BYTES_PER_TICK = THROTTLED_BYTES_PER_SECOND / TICKS_PER_SECOND;
+
+interface Pausable {
+  pause(): unknown;
+  resume(): unknown;
+}
+
+/** Keeps a stream reading slowly, from its construction until {@link end}. */
+export class ReadThrottle {
+  private allowance = 0;
+  private total = 0;
+  private timer: Timer | undefined;
+
+  constructor(private readonly stream: Pausable) {
+    stream.pause();
+    this.scheduleTick();
+  }
+
+  /** Counts bytes that the stream has delivered. */
+  count(byteCount: number): void {
+    this.allowance -= byteCount;
+    this.total += byteCount;
+    if (!this.mayRead) this.stream.pause();
+  }
+
+  /** Stops pausing and resuming the stream. */
+  end(): void {
+    clearTimer(this.timer);
+  }
+
+  private scheduleTick(): void {
+    this.timer = setTimer(() => {
+      this.scheduleTick();
+      this.allowance = Math.min(this.allowance + BYTES_PER_TICK, BYTES_PER_TICK);
+      if (this.mayRead) this.stream.resume();
+    }, 1000 / TICKS_PER_SECOND);
+  }
+
+  private get mayRead(): boolean {
+    return this.allowance > 0 && this.total < THROTTLED_BYTES_LIMIT;
+  }
+}
