@@ -13,7 +13,7 @@ import type { ConnectionTarget } from './parameters/resolve.js';
 export * from './common.js';
 export { BlockingChannel, BlockingConnection };
 export type { TimerId } from './blocking/blocking-connection.js';
-export { sleep } from './blocking/sleep.js';
+export { sleep } from './blocking/user-code.js';
 export { BlockingRpcClient } from './rpc/blocking-rpc-client.js';
 export { BlockingRpcServer, type BlockingRpcHandler } from './rpc/blocking-rpc-server.js';
 

@@ -1,4 +1,4 @@
-/** Ctrl+C, or SIGINT, arrived while a blocking call was waiting. */
+/** Ctrl+C, or SIGINT, arrived. A blocking call throws it, as Python does. */
 export class KeyboardInterrupt extends Error {
   override name = 'KeyboardInterrupt';
 

@@ -1,6 +1,7 @@
 import { callable } from '../base/checks.js';
 import { CallTimeout, ReentrancyError } from '../base/exceptions.js';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
+import { withUnboundHint } from '../base/unbound-method.js';
 import { BaseChannel, type ConsumeArguments, type Subscription } from '../client/base-channel.js';
 import { PUBLISH } from '../client/call.js';
 import { waiting, type Keywords, type TimeoutKeyword } from '../client/calls.js';
@@ -21,8 +22,8 @@ import type { BlockingConnection } from './blocking-connection.js';
 import { CallbackConsumer, GeneratorConsumer } from './blocking-consumers.js';
 import type { BlockingLink } from './blocking-link.js';
 import { ConfirmBatch } from './confirm-batch.js';
-import { endLoop, withoutListeners } from './signals.js';
-import { refusePromise } from './user-code.js';
+import { HandlerRun, throwIfInterrupted, warnOfStarvation, watchNow } from './signals.js';
+import { beginHandler, beginWait, refusePromise, runListener } from './user-code.js';
 
 const CONFIRM_BATCH = waiting('confirm_batch', { publish: callable });
 
@@ -57,7 +58,14 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
       const isOver = (): boolean =>
         !this.activeConsumers().some(({ sink }) => sink instanceof CallbackConsumer);
       this.#takeFailure();
-      if (!isOver()) link.dispatcher.pump(isOver, link.now() + seconds * 1000);
+      const deadline = link.now() + seconds * 1000;
+      const isOverOrWarn = (): boolean => {
+        if (isOver()) return true;
+        if (seconds === Infinity) warnOfStarvation(Infinity);
+        return false;
+      };
+      watchNow();
+      if (!isOver()) link.dispatcher.pump(isOverOrWarn, deadline);
       const failure = this.#takeFailure();
       if (failure !== null) throw failure;
       if (!isOver()) throw new CallTimeout(`start_consuming() gave up after ${seconds} s`);
@@ -87,21 +95,25 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     try {
       const values = signatures.CONSUME.blocking.bind(args);
       const sink = this.#generatorFor(values, values.timeout);
-      const next = (): Delivery | null | undefined =>
-        sink.next(values.inactivity_timeout ?? Infinity);
       for (;;) {
-        const delivery = withoutListeners(next, true);
+        beginWait();
+        const delivery = sink.next(values.inactivity_timeout ?? Infinity);
         if (delivery === undefined) return;
         if (delivery !== null)
           endSpan = tracing.tracer?.iterate(link.place, values.queue, delivery);
-        yield delivery ?? [null, null, null];
+        const body = beginHandler();
+        try {
+          yield delivery ?? [null, null, null];
+        } finally {
+          body.end();
+        }
+        body.rethrow();
         endSpan?.();
         endSpan = undefined;
       }
     } catch (error) {
       link.refuse(error);
     } finally {
-      endLoop();
       endSpan?.();
     }
   }
@@ -135,6 +147,21 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     }
   }
 
+  // After Ctrl+C, a handler's `catch` must not discard a message that did not fail. These two are
+  // left out of the declarations, so editors show the signatures of the methods they override.
+
+  /** @internal */
+  override basic_nack(...args: unknown[]): boolean {
+    if (HandlerRun.isInterrupted && !signatures.BASIC_NACK.bind(args).requeue) return false;
+    return super.basic_nack(...(args as []));
+  }
+
+  /** @internal */
+  override basic_reject(...args: unknown[]): boolean {
+    if (HandlerRun.isInterrupted && !signatures.BASIC_REJECT.bind(args).requeue) return false;
+    return super.basic_reject(...(args as [number]));
+  }
+
   /** Closes the channel at the end of a `using` block. */
   [Symbol.dispose](): void {
     this.close();
@@ -144,6 +171,8 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   protected publish(publication: Publication, timeout: number | null): void {
     const { link, channel } = this;
     link.catchUp();
+    // A loop of publishes may never wait. A handler's is ended when the handler returns.
+    if (channel.publisher.mode === 'confirm' || !HandlerRun.isActive) throwIfInterrupted();
     channel.assertUsable();
     if (this.#batch !== null) {
       this.#batch.publish(publication, timeout);
@@ -170,8 +199,14 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   protected callbackConsumer(values: Subscription, callback: MessageCallback<this>): Consumer {
     const request = this.consumeRequest(values, values.auto_ack);
     return new CallbackConsumer(this.link, this.channel, request, {
-      message: (delivery) => callback(this, delivery[0], delivery[1], delivery[2]),
-      cancelled: (method) => this.announceCancel(method, (run) => refusePromise(run())),
+      message: (delivery) => {
+        try {
+          return callback(this, delivery[0], delivery[1], delivery[2]);
+        } catch (error) {
+          throw withUnboundHint(error, callback);
+        }
+      },
+      cancelled: (method) => this.announceCancel(method, runListener),
       failed: (error) => (this.#consumerFailure ??= error),
     }).consumer;
   }

@@ -1,6 +1,7 @@
 import { callable, nullable, optional, seconds, wrongType } from '../base/checks.js';
 import { ConnectionOpenAborted } from '../base/exceptions.js';
 import { isPlainObject, Signature } from '../base/keywords.js';
+import { withUnboundHint } from '../base/unbound-method.js';
 import { BaseConnection } from '../client/base-connection.js';
 import { nodePlatform } from '../client/node-platform.js';
 import {
@@ -13,9 +14,8 @@ import type { SessionChannel } from '../recovery/session-channel.js';
 import { BlockingChannel } from './blocking-channel.js';
 import { BlockingLink } from './blocking-link.js';
 import { closeAtExit } from './exit-hook.js';
-import { notePoll } from './signals.js';
-import { keepOutputFlowing } from './standard-streams.js';
-import { refusePromise } from './user-code.js';
+import { watchNow } from './signals.js';
+import { keepOutputFlowing, runCallback } from './user-code.js';
 
 declare const timerId: unique symbol;
 
@@ -80,6 +80,7 @@ export class BlockingConnection
       link.session.abort(new ConnectionOpenAborted('Connecting was interrupted'));
       link.refuse(error);
     }
+    watchNow();
     forget = closeAtExit({
       close: () => this.close(),
       hasUnconfirmedPublishes: () => link.publishedUnconfirmed,
@@ -122,10 +123,13 @@ export class BlockingConnection
     const { link } = this;
     const { delay, callback } = CALL_LATER.bind(args);
     link.checkCallback(callback, 'callback');
-    return link.dispatcher.timers.plan(
-      link.now() + delay * 1000,
-      () => void refusePromise(callback()),
-    );
+    return link.dispatcher.timers.plan(link.now() + delay * 1000, () => {
+      try {
+        runCallback(callback);
+      } catch (error) {
+        throw withUnboundHint(error, callback);
+      }
+    });
   }
 
   /** Takes back a timer from {@link call_later}. Harmless if it has run. */
@@ -159,7 +163,6 @@ export class BlockingConnection
     const { link } = this;
     try {
       link.session.assertOpen();
-      if (duration === 0) notePoll();
       link.dispatcher.pump(isOver, link.now() + duration * 1000);
     } catch (error) {
       link.refuse(error);

@@ -6,7 +6,7 @@ import { Consumer, type ConsumerSink, type Delivery } from '../recovery/consumer
 import type { SessionChannel } from '../recovery/session-channel.js';
 import type { BlockingLink } from './blocking-link.js';
 import type { PendingEvent } from './dispatcher.js';
-import { refusePromise } from './user-code.js';
+import { runCallback } from './user-code.js';
 
 /** The user's code, and the channel's ear for how it goes. */
 export interface Callbacks {
@@ -47,7 +47,7 @@ export class CallbackConsumer implements ConsumerSink, PendingEvent {
     if (delivery === undefined) return false;
     const { tracer } = tracing;
     const { callbacks, consumer, link } = this;
-    refusePromise(
+    runCallback(() =>
       tracer === null
         ? callbacks.message(delivery)
         : tracer.process(link.place, consumer.consume.queue, delivery, () =>

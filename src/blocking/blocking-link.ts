@@ -1,30 +1,24 @@
 import { atCallSite } from '../base/call-site.js';
+import { inCleanContext } from '../base/context.js';
 import { Fifo } from '../base/fifo.js';
 import type { Waiter } from '../base/waiter.js';
 import { CLOSE_CONNECTION, type Call } from '../client/call.js';
 import { Performer } from '../client/performer.js';
 import type { CredentialsProvider } from '../parameters/credentials.js';
 import type { SessionChannel } from '../recovery/session-channel.js';
-import { sleepInterruptibly } from '../transport/io-thread/interruptible-wait.js';
 import { ThreadTransport } from '../transport/io-thread/thread-transport.js';
 import type { Address, TransportEvents } from '../transport/transport.js';
 import { BlockingCall } from './blocking-call.js';
 import { Dispatcher } from './dispatcher.js';
-import { keepExitHookLast } from './exit-hook.js';
-import {
-  enterBlocking,
-  hasListeners,
-  leaveBlocking,
-  noteCall,
-  suspendListeners,
-} from './signals.js';
-import { checkSynchronous, refusePromise } from './user-code.js';
+import { isExiting, keepExitHookLast } from './exit-hook.js';
+import { noteCall, throwIfInterrupted } from './signals.js';
+import { checkSynchronous, pause, refusePromise, runCallback, WAIT_SLICE } from './user-code.js';
 
 /** Seconds for which `close()` waits for the broker, also at exit. */
 const CLOSE_TIMEOUT = 30;
 
-/** Milliseconds of waiting after which a signal should end the program, whatever listens to it. */
-const LONG_WAIT = 100;
+/** The calls that finish before they throw `KeyboardInterrupt`. */
+const CLOSES = [CLOSE_CONNECTION, 'close'];
 
 /** Waits by blocking the thread, while the I/O thread keeps the socket and the heartbeats going. */
 export class BlockingLink extends Performer<'blocking', ThreadTransport> {
@@ -42,14 +36,19 @@ export class BlockingLink extends Performer<'blocking', ThreadTransport> {
     start: (caller: Call<T>) => void,
   ): T {
     const call = new BlockingCall<T>(this.session, name);
+    const isClose = CLOSES.includes(name);
     this.catchUp();
+    if (!isClose) throwIfInterrupted();
     start(call);
     this.await(
       call,
       () => call.done,
       timeout ?? (name === CLOSE_CONNECTION ? CLOSE_TIMEOUT : Infinity),
+      isClose,
     );
-    return call.result();
+    const result = call.result();
+    if (isClose && !isExiting()) throwIfInterrupted();
+    return result;
   }
 
   /** Blocks until `isOver`. `call` gives up after `seconds`, or when an outage lasts too long. */
@@ -57,6 +56,7 @@ export class BlockingLink extends Performer<'blocking', ThreadTransport> {
     call: Pick<Call<unknown>, 'giveUp' | 'timedOut'>,
     isOver: () => boolean,
     seconds: number,
+    isClose = false,
   ): void {
     const { session, recovery } = this;
     const deadline = seconds === Infinity ? Infinity : this.now() + seconds * 1000;
@@ -65,7 +65,8 @@ export class BlockingLink extends Performer<'blocking', ThreadTransport> {
         const isDown = session.isRecovering;
         const patience = isDown && recovery !== null ? recovery.outage_timeout : Infinity;
         const until = isDown ? Math.min(deadline, this.now() + patience * 1000) : deadline;
-        if (this.block(() => isOver() || session.isRecovering !== isDown, until, true)) continue;
+        const hasChanged = (): boolean => isOver() || session.isRecovering !== isDown;
+        if (this.block(hasChanged, until, true, isClose)) continue;
         call.giveUp(call.timedOut(until === deadline ? seconds : patience));
         break;
       }
@@ -80,31 +81,21 @@ export class BlockingLink extends Performer<'blocking', ThreadTransport> {
 
   /**
    * Does I/O until `isOver` or `deadline`, and gives whether it was the former. Unless the wait
-   * `needsInput`, a large backlog slows reading.
+   * `needsInput`, a large backlog slows reading. Ctrl+C ends the wait, except that of a close
+   * which the broker is not blocking.
    */
-  block(isOver: () => boolean, deadline: number, needsInput: boolean): boolean {
-    let longAt: number | undefined;
-    enterBlocking();
-    try {
-      for (;;) {
-        this.step(needsInput);
-        this.passOnNews();
-        if (isOver()) return true;
-        const now = this.now();
-        if (now >= deadline) return false;
-        longAt ??= now + LONG_WAIT;
-        if (now >= longAt) suspendListeners();
-        const wakeAt = Math.min(
-          deadline,
-          this.session.deadline,
-          hasListeners() ? longAt : Infinity,
-        );
-        this.flush();
-        if (this.transport === null) sleepInterruptibly(wakeAt - now);
-        else this.transport.wait(wakeAt - now);
-      }
-    } finally {
-      leaveBlocking();
+  block(isOver: () => boolean, deadline: number, needsInput: boolean, isClose = false): boolean {
+    for (;;) {
+      noteCall(this.step(needsInput));
+      this.passOnNews();
+      if (isOver()) return true;
+      const now = this.now();
+      if (now >= deadline) return false;
+      if (!isClose || (this.session.core?.blockedBy ?? null) !== null) throwIfInterrupted();
+      const wakeAt = Math.min(deadline, this.session.deadline, now + WAIT_SLICE);
+      this.flush();
+      if (this.transport === null) pause(wakeAt - now);
+      else this.transport.wait(wakeAt - now);
     }
   }
 
@@ -136,7 +127,7 @@ export class BlockingLink extends Performer<'blocking', ThreadTransport> {
     this.dispatcher.add({
       run() {
         if (channel?.closedByUser) return false;
-        refusePromise(run());
+        runCallback(run);
         return true;
       },
     });
@@ -153,7 +144,7 @@ export class BlockingLink extends Performer<'blocking', ThreadTransport> {
   protected ask(provider: CredentialsProvider, waiter: Waiter<unknown>): void {
     let answer: unknown;
     try {
-      answer = refusePromise(provider());
+      answer = refusePromise(inCleanContext(provider));
     } catch (error) {
       waiter.reject(error as Error);
       return;

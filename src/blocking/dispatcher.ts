@@ -3,8 +3,7 @@ import { Fifo } from '../base/fifo.js';
 import { Agenda } from '../recovery/agenda.js';
 import type { BlockingLink } from './blocking-link.js';
 import { keepExitHookLast } from './exit-hook.js';
-import { suspendListeners, withoutListeners } from './signals.js';
-import { refusePromise } from './user-code.js';
+import { beginWait, runListener } from './user-code.js';
 
 /** Something that has happened, and waits for a pumping call. */
 export interface PendingEvent {
@@ -42,7 +41,7 @@ export class Dispatcher {
   runAsCallback(run: () => unknown): void {
     this.depth++;
     try {
-      refusePromise(run());
+      runListener(run);
     } finally {
       this.depth--;
     }
@@ -63,15 +62,14 @@ export class Dispatcher {
       (!isNested && (events.length > 0 || timers.deadline <= link.now()));
 
     keepExitHookLast();
-    withoutListeners(() => {
-      do {
-        const starves =
-          needsInput || (!isNested && this.callbackConsumers > 0 && events.length === 0);
-        link.block(hasNews, isNested ? deadline : Math.min(deadline, timers.deadline), starves);
-        if (session.isClosed) break;
-        if (!isNested && this.runRound()) ran = true;
-      } while (!isOver(ran) && link.now() < deadline);
-    });
+    do {
+      beginWait();
+      const starves =
+        needsInput || (!isNested && this.callbackConsumers > 0 && events.length === 0);
+      link.block(hasNews, isNested ? deadline : Math.min(deadline, timers.deadline), starves);
+      if (session.isClosed) break;
+      if (!isNested && this.runRound()) ran = true;
+    } while (!isOver(ran) && link.now() < deadline);
     // Not `send`: what a timed-out publish left behind must not hold a pump past its deadline.
     link.flush();
     session.unreported.raise(null);
@@ -83,11 +81,8 @@ export class Dispatcher {
     this.depth++;
     try {
       let ran = this.timers.run(link.now());
-      // Any callback may have added a listener.
-      suspendListeners();
       for (let left = events.length; left > 0 && !link.session.isClosed; left--) {
         if (events.shift()?.run()) ran = true;
-        suspendListeners();
       }
       return ran;
     } finally {

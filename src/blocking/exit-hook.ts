@@ -11,16 +11,33 @@ export interface Closable {
 }
 
 const unclosed = new Set<Closable>();
+let afterClosing: (() => void) | undefined;
 let isInstalled = false;
+let hasBegun = false;
 let isOvertaken = false;
 
 /** Closes a connection when the program ends without having done so. Gives the undo. */
 export function closeAtExit(connection: Closable): () => void {
-  if (!isInstalled) process.on('exit', closeAll).on('newListener', noteListener);
-  isInstalled = true;
+  install();
   for (const other of unclosed) if (other.isKnownLost()) unclosed.delete(other);
   unclosed.add(connection);
   return () => void unclosed.delete(connection);
+}
+
+/** Has `run` called at exit, once the connections are closed. */
+export function afterExitHook(run: () => void): void {
+  install();
+  afterClosing = run;
+}
+
+/** Whether the connections are being closed at exit. */
+export function isExiting(): boolean {
+  return hasBegun;
+}
+
+function install(): void {
+  if (!isInstalled) process.on('exit', closeAll).on('newListener', noteListener);
+  isInstalled = true;
 }
 
 /** Moves behind the program's own 'exit' listeners, which may still want to publish. */
@@ -38,6 +55,7 @@ function noteListener(event: string | symbol, listener: unknown): void {
 }
 
 function closeAll(): void {
+  hasBegun = true;
   for (const connection of unclosed) {
     try {
       connection.close();
@@ -47,6 +65,7 @@ function closeAll(): void {
       else if (error instanceof CallTimeout) fail('a connection could not be closed', error);
     }
   }
+  afterClosing?.();
 }
 
 function fail(what: string, error: unknown): void {

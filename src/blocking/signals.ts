@@ -1,101 +1,191 @@
 /**
- * A signal's listeners cannot run while the thread is blocked, yet their being there keeps the
- * signal from ending the program. So they are taken off for as long as it blocks, and are back
- * before the event loop's next turn at the latest.
+ * Signals while the thread blocks. A signal's listeners cannot run then, yet they keep the signal
+ * from ending the process. So from the first blocking call of a tick until that tick ends, SIGINT
+ * goes to the watcher and becomes a `KeyboardInterrupt`, and SIGTERM has its default action.
  */
 import { isMainThread } from 'node:worker_threads';
-import { hasSentry, postSentry, withdrawSentry } from './sentry.js';
+import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
+import { endOfTick, now } from '../base/timers.js';
+import { afterExitHook } from './exit-hook.js';
+import { SigintWatcher } from './sigint-watcher.js';
+import { IS_NODE, LONG_BLOCK, warnOfSigtermListener, warnOfStuckWork } from './warnings.js';
 
-const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+type Listener = (...args: unknown[]) => void;
+
+/** Signals reach only the main thread, and only Node lets another thread watch for one. */
+const CAN_WATCH = isMainThread && IS_NODE;
+
+/** The signals that get their default action, because no watcher takes them. */
+const UNWATCHED = !isMainThread ? [] : CAN_WATCH ? ['SIGTERM'] : ['SIGINT', 'SIGTERM'];
+
+/** The exit code that shells report for death by SIGINT. */
+const INTERRUPTED = 130;
+
+const events: NodeJS.EventEmitter = process;
+
+interface Tick {
+  /** The time of its first blocking call. */
+  readonly began: number;
+  /** The signals whose handlers it has displaced, each with the listeners that it took off. */
+  readonly displaced: Map<string, Listener[]>;
+  /** Whether {@link UNWATCHED} have their default action. A new listener ends that. */
+  areListenersSuspended: boolean;
+}
+
+let tick: Tick | null = null;
+let watcher: SigintWatcher | undefined;
+let isSetUp = false;
+
+/** How many interrupts have been thrown. */
+let thrownCount = 0;
+/** What that count was when the running handler began, or `null` outside of handlers. */
+let countAtHandlerStart: number | null = null;
+
+/** Notes a blocking call, or a turn of its wait, at the given time. */
+export function noteCall(time: number): void {
+  tick ??= beginTick(time);
+  if (time - tick.began < LONG_BLOCK) return;
+  suspendListeners();
+  warnOfStarvation(time);
+}
+
+/** Warns of what cannot run on a thread that has blocked until `time`, or is going to. */
+export function warnOfStarvation(time: number): void {
+  if (tick?.displaced.has('SIGTERM')) warnOfSigtermListener();
+  warnOfStuckWork(time);
+}
+
+/** Returns once Ctrl+C is being watched for. Without this, the watch begins a moment later. */
+export function watchNow(): void {
+  noteCall(now());
+  watcher?.start();
+}
+
+/** Gives SIGTERM its default action until the tick ends, as a pumping call or a sleep needs. */
+export function suspendListeners(): void {
+  tick ??= beginTick(now());
+  if (tick.areListenersSuspended) return;
+  for (const signal of UNWATCHED) {
+    if (process.listenerCount(signal) === 0) continue;
+    const listeners = removeListeners(signal);
+    if (IS_NODE) addWithoutHandler(signal, listeners.splice(0));
+    tick.displaced.set(signal, [...(tick.displaced.get(signal) ?? []), ...listeners]);
+  }
+  tick.areListenersSuspended = true;
+}
+
+/** Throws `KeyboardInterrupt` if a Ctrl+C is pending. */
+export function throwIfInterrupted(): void {
+  if (watcher?.isPending !== true) return;
+  stopWatcher();
+  watcher.take();
+  watchNow();
+  thrownCount++;
+  throw new KeyboardInterrupt();
+}
 
 /**
- * A program is looping once it has blocked this often in one tick, or has been making calls for
- * this many milliseconds. Its listeners then stay off between calls, where they would swallow a signal.
+ * One run of a handler: a callback, a listener, or the body of a `consume()` loop. JavaScript's
+ * `catch` takes the `KeyboardInterrupt` that Python's `except Exception` lets through, so a handler
+ * that has caught one is treated as if it had not.
  */
-const LOOP_CALLS = 3;
-const LOOP_TIME = 1000;
+export class HandlerRun {
+  private readonly outer = countAtHandlerStart;
+  private readonly countAtStart = (countAtHandlerStart = thrownCount);
 
-/** After this many polls in one tick, the program is waiting by polling. */
-const POLLING_AFTER = 5000;
+  /** Whether a handler is running. */
+  static get isActive(): boolean {
+    return countAtHandlerStart !== null;
+  }
 
-const suspended: [signal: NodeJS.Signals, listener: () => void][] = [];
-let depth = 0;
-let tick: { began: number; resumes: number; polls: number } | null = null;
+  /** Whether an interrupt has been thrown in the running handler. */
+  static get isInterrupted(): boolean {
+    return countAtHandlerStart !== null && thrownCount > countAtHandlerStart;
+  }
 
-/** Whether there is anything to take off. */
-export function hasListeners(): boolean {
-  return isMainThread && SIGNALS.some((signal) => process.listenerCount(signal) > 0);
-}
+  end(): void {
+    countAtHandlerStart = this.outer;
+  }
 
-/** Takes the listeners off, those added since the last time too. */
-export function suspendListeners(): void {
-  if (!isMainThread) return;
-  for (const signal of SIGNALS) {
-    if (process.listenerCount(signal) === 0) continue;
-    thisTick();
-    for (const listener of process.rawListeners(signal) as (() => void)[]) {
-      suspended.push([signal, listener]);
-      process.removeListener(signal, listener);
-    }
-    withdrawSentry();
+  /** Throws again the interrupt that the handler caught, if it did. */
+  rethrow(): void {
+    if (thrownCount > this.countAtStart) throw new KeyboardInterrupt();
   }
 }
 
-/** Notices a loop of calls, such as publishes, none of which blocks for long. */
-export function noteCall(now: number): void {
-  if (now - thisTick().began >= LOOP_TIME) suspendListeners();
+function beginTick(began: number): Tick {
+  if (!isSetUp) setUp();
+  watcher?.startSoon();
+  endOfTick(endTick);
+  return { began, displaced: new Map(), areListenersSuspended: false };
 }
 
-/** A poll begins. In a loop of them, it throws `KeyboardInterrupt` after Ctrl+C. */
-export function notePoll(): void {
-  if (++thisTick().polls < POLLING_AFTER) return;
-  suspendListeners();
-  postSentry();
+function setUp(): void {
+  isSetUp = true;
+  if (CAN_WATCH) watcher = new SigintWatcher();
+  events.on('newListener', listenersChanged).on('removeListener', listenersChanged);
+  afterExitHook(atExit);
 }
 
-/** A call that may block begins. */
-export function enterBlocking(): void {
-  depth++;
-}
-
-/** It ends. Unless `more` of them follow, the listeners come back after the outermost. */
-export function leaveBlocking(more = false): void {
-  if (--depth > 0 || more || suspended.length === 0) return;
-  if (++thisTick().resumes < LOOP_CALLS && !hasSentry()) resumeListeners();
-}
-
-/** Runs a call that blocks by its nature, with the listeners off. */
-export function withoutListeners<T>(block: () => T, more = false): T {
-  enterBlocking();
-  try {
-    suspendListeners();
-    return block();
-  } finally {
-    leaveBlocking(more);
+/** Node installs its own handler with a signal's first listener, and resets it with the last. */
+function listenersChanged(event: string): void {
+  if (tick === null) return;
+  if (UNWATCHED.includes(event)) tick.areListenersSuspended = false;
+  else if (
+    event === 'SIGINT' &&
+    process.listenerCount(event) === 0 &&
+    watcher?.isPending === false
+  ) {
+    stopWatcher();
+    watcher.start();
   }
 }
 
-/** The calls that were said to follow are over. */
-export function endLoop(): void {
-  enterBlocking();
-  leaveBlocking();
+function stopWatcher(): void {
+  if (watcher?.stop()) tick?.displaced.set('SIGINT', []);
 }
 
-function thisTick(): NonNullable<typeof tick> {
-  if (tick === null) process.nextTick(endTick);
-  return (tick ??= { began: performance.now(), resumes: 0, polls: 0 });
-}
-
+/** Gives the signals back to their listeners, and raises a Ctrl+C that no call has taken. */
 function endTick(): void {
-  // Withdrawing the sentry would deafen a listener that was added during its watch.
-  if (hasSentry()) suspendListeners();
+  stopWatcher();
+  const displaced = tick?.displaced ?? [];
   tick = null;
-  resumeListeners();
+  // A `consume()` loop that was set aside never says that its body has ended.
+  countAtHandlerStart = null;
+  for (const [signal, takenOff] of displaced) {
+    for (const listener of [...takenOff, ...removeListeners(signal)]) events.on(signal, listener);
+  }
+  if (watcher?.isPending !== true) return;
+  // Exiting first lets the exit hook flush the connections.
+  if (process.listenerCount('SIGINT') === 0) process.exit(INTERRUPTED);
+  watcher.take();
+  events.emit('SIGINT', 'SIGINT', 2);
 }
 
-function resumeListeners(): void {
-  withdrawSentry();
-  for (const [signal, listener] of suspended.splice(0).reverse()) {
-    process.prependListener(signal, listener);
-  }
+/** Dies of a Ctrl+C that no call has taken, unless that would hide an error. */
+function atExit(): void {
+  warnOfStuckWork(Infinity);
+  stopWatcher();
+  tick = null;
+  if (watcher?.take() !== true || (process.exitCode || INTERRUPTED) !== INTERRUPTED) return;
+  // The code is for PID 1, which a signal's default action does not end.
+  process.exitCode = INTERRUPTED;
+  removeListeners('SIGINT');
+  process.kill(process.pid, 'SIGINT');
+}
+
+function removeListeners(event: string): Listener[] {
+  const listeners = events.rawListeners(event) as Listener[];
+  for (const listener of listeners) events.removeListener(event, listener);
+  return listeners;
+}
+
+/**
+ * Adds listeners without the signal handler, which Node installs on 'newListener'. The program can
+ * then still count and remove them.
+ */
+function addWithoutHandler(signal: string, listeners: Listener[]): void {
+  const hooks = removeListeners('newListener');
+  for (const listener of listeners) events.on(signal, listener);
+  for (const hook of hooks) events.on('newListener', hook);
 }

@@ -2,20 +2,20 @@ import type { Buffer } from 'node:buffer';
 import { explained, linkError } from '../link-error.js';
 import type { Address, Transport, TransportEvents } from '../transport.js';
 import { Reason, type Wait } from './doorbell.js';
-import { interruptibly, waitPlainly } from './interruptible-wait.js';
 import { IoThread } from './io-thread.js';
 import { Flag, PULSE_INTERVAL, SharedLink } from './shared-link.js';
 
 /** The most input that one `poll` delivers. */
 const MAX_DELIVERY = 256 * 1024;
 
-/** Milliseconds of plain waiting, within which a reply spares the cost of an interruptible wait. */
-const BRIEF_WAIT = 2;
-
 /** The most milliseconds that `destroy` waits for the worker to take the last bytes. */
 const HANDOVER_LIMIT = 1000;
 
 let nextId = 0;
+
+const waitPlainly: Wait = (cell, value, milliseconds) => {
+  Atomics.wait(cell, 0, value, milliseconds);
+};
 
 /** A link whose socket lives on the I/O thread. Events fire in `poll`, `written` also in writes. */
 export class ThreadTransport implements Transport {
@@ -32,8 +32,6 @@ export class ThreadTransport implements Transport {
   private draftSize = 0;
   private reportedOpen = false;
   private throttled = false;
-  /** Whether the last wait was soon over, so that the next one probably will be. */
-  private isBusy = false;
 
   constructor(
     address: Address,
@@ -133,33 +131,14 @@ export class ThreadTransport implements Transport {
   }
 
   /**
-   * Blocks until `poll` has something to do, such as to report a dead worker, for at most
-   * `milliseconds`. Throws `KeyboardInterrupt` on Ctrl+C, except in the brief waits of a busy link.
+   * Blocks until `poll` has something to do, for at most `milliseconds`. It also returns once in
+   * each pulse interval, so that `poll` notices a dead worker.
    */
   wait(milliseconds: number): void {
     if (milliseconds <= 0) return;
-    const { callerBell } = this.link;
-    if (this.isBusy) {
-      callerBell.sleep(this.reasons, this.hasWork, waitPlainly, Math.min(milliseconds, BRIEF_WAIT));
-      this.isBusy = this.hasWork();
-      if (this.isBusy || milliseconds <= BRIEF_WAIT) return;
-      milliseconds -= BRIEF_WAIT;
-    }
-    const began = performance.now();
-    callerBell.sleep(this.reasons, this.hasWork, this.waitLong, milliseconds);
-    this.isBusy = performance.now() - began < BRIEF_WAIT && this.hasWork();
+    const limit = Math.min(milliseconds, PULSE_INTERVAL);
+    this.link.callerBell.sleep(this.reasons, this.hasWork, waitPlainly, limit);
   }
-
-  /** Watches the worker's pulse from inside one interruptible stretch, which Ctrl+C cannot miss. */
-  private readonly waitLong: Wait = (cell, value, milliseconds) => {
-    const deadline = performance.now() + milliseconds;
-    interruptibly(() => {
-      for (let left = milliseconds; left > 0; left = deadline - performance.now()) {
-        if (Atomics.wait(cell, 0, value, Math.min(left, PULSE_INTERVAL)) !== 'timed-out') return;
-        if (this.thread?.checkHealth()) return;
-      }
-    });
-  };
 
   /** What the worker should wake this thread for. */
   protected get reasons(): number {

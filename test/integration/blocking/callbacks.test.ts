@@ -53,3 +53,44 @@ describe.concurrent('a TypeError points to connect()', () => {
     await context.expect.poll(queue.size).toBe(1);
   });
 });
+
+test.concurrent('an unbound method as a callback fails with a hint', async (context) => {
+  const child = (await makeQueue(context, ['1'])).run(`${open()}
+    const consumer = new (class { count = 0; on_message() { this.count++; } })();
+    channel.basic_consume(queue, consumer.on_message);
+    console.log(attempt(() => channel.start_consuming()).message);
+    connection.call_later(0, consumer.on_message);
+    console.log(attempt(() => connection.sleep(600)).message);`);
+  const failure = ['TypeError', expect.stringMatching(/reading 'count'.*\.bind\(this\)/)];
+  expect(lines(await child.succeeded())).toEqual([...failure, ...failure]);
+});
+
+test.concurrent('callbacks and listeners start from a clean async context', async (context) => {
+  const child = (await makeQueue(context, ['1', '2'])).run(`
+    const storage = new (await import('node:async_hooks')).AsyncLocalStorage();
+    const show = (who) => console.log(who, storage.getStore());
+    const leak = (who) => { show(who); storage.enterWith('leaked'); };
+    storage.run('caller', () => {
+      ${open()}
+      connection.on('closed', () => leak('listener'));
+      connection.call_later(0, () => leak('timer'));
+      connection.process_data_events();
+      channel.basic_consume(queue, (_, { delivery_tag }) => {
+        leak('message');
+        if (delivery_tag === 2) channel.stop_consuming();
+      });
+      channel.start_consuming();
+      channel.basic_publish('', queue, '3');
+      for (const _ of channel.consume(queue)) { show('loop'); break; }
+      connection.close();
+      show('after');
+    });`);
+  expect(lines(await child.succeeded())).toEqual([
+    'timer undefined',
+    'message undefined',
+    'message undefined',
+    'loop caller',
+    'listener undefined',
+    'after caller',
+  ]);
+});

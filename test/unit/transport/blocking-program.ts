@@ -1,9 +1,6 @@
 /** Programs that block, run by the tests as `node PROGRAM scenario port`. Each prints its findings. */
 import { readSync, writeSync } from 'node:fs';
-import { Script, type Context } from 'node:vm';
 import threads from 'node:worker_threads';
-import { KeyboardInterrupt } from '../../../src/base/keyboard-interrupt.js';
-import { sleepInterruptibly } from '../../../src/transport/io-thread/interruptible-wait.js';
 import { ThreadTransport } from '../../../src/transport/io-thread/thread-transport.js';
 import { openThreadTransport } from '../../../src/transport/io-thread/watched-transport.js';
 import { address, Recorder, unevenChunks } from './recorder.js';
@@ -43,25 +40,6 @@ function tamper(change: (source: string) => string) {
 function reportFailureThenRecover(link: Link) {
   say(link.until(() => link.error).error?.message);
   say(new Link().echo('replaced'));
-}
-
-/** Raises SIGINT from inside the action's first long wait, so that no timing is involved. */
-function interrupted(action: () => void) {
-  const original = Object.getOwnPropertyDescriptors(Script.prototype);
-  Script.prototype.runInContext = function (this: Script, context: Context, options) {
-    Object.defineProperties(Script.prototype, original);
-    const wait = context['wait'] as () => void;
-    context['wait'] = () => {
-      process.kill(process.pid, 'SIGINT');
-      wait();
-    };
-    return this.runInContext(context, options) as unknown;
-  };
-  try {
-    action();
-  } catch (error) {
-    say(error instanceof KeyboardInterrupt ? 'KeyboardInterrupt' : error);
-  }
 }
 
 const scenarios: Record<string, () => unknown> = {
@@ -112,7 +90,7 @@ const scenarios: Record<string, () => unknown> = {
     for (let round = 1; round <= 20; round++) {
       link.transport.write(Array<Buffer>(3).fill(Buffer.alloc(400_000, 'x')));
       link.until(() => link.writtenBytes === round * 1_200_000);
-      sleepInterruptibly(5);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
     }
     link.until(() => link.error);
   },
@@ -133,18 +111,6 @@ const scenarios: Record<string, () => unknown> = {
     link.transport.throttle(true);
     link.transport.write(Array<Buffer>(128).fill(Buffer.alloc(MiB / 2)));
     say(link.until(() => link.error).text);
-  },
-  interrupt() {
-    process.on('SIGINT', () => undefined);
-    const link = new Link();
-    link.echo('up');
-    interrupted(() => link.until(() => false));
-    process.on('exit', () => say(link.echo('still usable')));
-  },
-  interruptSleep() {
-    interrupted(() => {
-      sleepInterruptibly(Infinity);
-    });
   },
   cannotStart() {
     tamper(() => {

@@ -59,8 +59,6 @@ describe.concurrent('a blocking caller', () => {
     ['sideBySide', ['3000 echoes, 1 worker']],
     ['inWorker', ['from a worker']],
     ['exitHook', ['from the hook']],
-    ['interrupt', ['KeyboardInterrupt', 'still usable']],
-    ['interruptSleep', ['KeyboardInterrupt']],
   ])('%s', async ([scenario, expected], context) => {
     expect(await (await start(context, scenario)).lines).toEqual(expected);
   });
