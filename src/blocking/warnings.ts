@@ -38,7 +38,7 @@ const WORK = new Map<string, string>(
 interface Work {
   readonly what: string;
   readonly since: number;
-  /** Only timers have these members. */
+  /** Timers have both members, and sockets have the first. */
   readonly resource: { hasRef?(): boolean; _destroyed?: boolean };
 }
 
@@ -73,7 +73,7 @@ export function warnOfStuckWork(time: number): void {
   for (const [id, { what, since, resource }] of started) {
     if (time - since < LONG_BLOCK) return;
     started.delete(id);
-    // Nothing depends on a timer that was cleared or unref'd.
+    // Nothing depends on a cleared timer, or on what was unref'd.
     if (resource._destroyed === true || resource.hasRef?.() === false) continue;
     stopTracking?.();
     warn(

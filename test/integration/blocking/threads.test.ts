@@ -4,14 +4,15 @@ import { lines, open, useQueues } from '../../support/blocking-program.js';
 const makeQueue = useQueues();
 
 describe.concurrent('an I/O thread', () => {
-  /** Puts `before` ahead of the first worker's own code, and keeps that worker as `first`. */
+  /** Puts `before` ahead of the first I/O thread's own code, and keeps that worker as `first`. */
   const meddle = (before: string) => `
     const threads = (await import('node:worker_threads')).default;
     let first;
     threads.Worker = class extends threads.Worker {
       constructor(source, options) {
-        super(first ? source : ${JSON.stringify(before)} + source, options);
-        first ??= this;
+        const isTarget = !first && !source.includes('breakOnSigint');
+        super(isTarget ? ${JSON.stringify(before)} + source : source, options);
+        if (isTarget) first = this;
       }
     };
     (await import('node:module')).syncBuiltinESMExports();

@@ -30,7 +30,9 @@ describe.concurrent('one warning points to connect() for', () => {
     [
       'network I/O',
       'started network I/O',
-      consumer(`net.connect(new URL(url).port, '127.0.0.1').unref()`),
+      consumer(
+        `net.connect(new URL(url).port, '127.0.0.1').on('connect', function () { this.destroy() })`,
+      ),
     ],
     [
       'a timer in a consume() loop',
