@@ -78,6 +78,17 @@ function moduleFiles(chunks) {
   });
 }
 
+/**
+ * Takes the helper for `import()` from tslib, as `importHelpers` asks and rolldown does not. ES2022
+ * needs no other. tslib defines its helpers as globals, so it is loaded only when one is called.
+ */
+function withTslib(code) {
+  return code.replaceAll(
+    /require_rolldown_runtime\.__toESM\((require\("[^"]+"\))(, 1)?\)/g,
+    'require("tslib").__importStar($1)',
+  );
+}
+
 function commonJsFiles(chunks) {
   const wrappers = chunks
     .filter((chunk) => chunk.isEntry)
@@ -87,7 +98,7 @@ function commonJsFiles(chunks) {
         `export const { ${exports.join(', ')} } = entry;\n` +
         (name === 'index' ? 'export default entry;\n' : ''),
     ]);
-  const files = chunks.map(({ fileName, code }) => [fileName, code]);
+  const files = chunks.map(({ fileName, code }) => [fileName, withTslib(code)]);
   return [...files, ...wrappers, ['package.json', COMMONJS]];
 }
 

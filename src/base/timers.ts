@@ -4,7 +4,11 @@
  * The browser build has `timers.browser.ts` in place of this file.
  */
 import { performance } from 'node:perf_hooks';
-import timers from 'node:timers';
+import {
+  clearTimeout as currentClearTimeout,
+  setImmediate as currentSetImmediate,
+  setTimeout as currentSetTimeout,
+} from 'node:timers';
 import { scheduler } from 'node:timers/promises';
 
 /** A pending call, which {@link clearTimer} cancels. */
@@ -16,7 +20,9 @@ export interface Timer {
 const LONGEST_DELAY = 2 ** 31 - 1;
 
 // Fakes that are installed later cannot reach these copies.
-const { setTimeout, clearTimeout, setImmediate } = timers;
+const setTimeout = currentSetTimeout;
+const clearTimeout = currentClearTimeout;
+const setImmediate = currentSetImmediate;
 // eslint-disable-next-line @typescript-eslint/unbound-method
 const { nextTick } = process;
 

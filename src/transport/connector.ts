@@ -1,4 +1,4 @@
-import dns, { type LookupAddress } from 'node:dns';
+import { ADDRCONFIG, lookup, type LookupAddress } from 'node:dns';
 import { isIP, type Socket } from 'node:net';
 import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 import { connectTimedOut, explained, linkError, type LinkError } from './link-error.js';
@@ -45,9 +45,9 @@ export class Connector {
     }
     this.timer = this.timeLimit(host, (error) => this.fail(error));
     // As in net.connect: no IPv6 addresses for a machine that has none itself.
-    const hints = process.platform === 'win32' ? 0 : dns.ADDRCONFIG;
+    const hints = process.platform === 'win32' ? 0 : ADDRCONFIG;
     const family = (tls?.['family'] as number | undefined) ?? 0;
-    dns.lookup(host, { all: true, family, hints }, (error, found) => {
+    lookup(host, { all: true, family, hints }, (error, found) => {
       if (error) this.fail(error);
       else this.tryAll(alternateFamilies(found));
     });

@@ -1,4 +1,4 @@
-import dns from 'node:dns';
+import { lookup } from 'node:dns';
 import { EventEmitter } from 'node:events';
 import { isIP, type Socket } from 'node:net';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
@@ -6,12 +6,13 @@ import { Connector } from '../../../src/transport/connector.js';
 import type { Address } from '../../../src/transport/transport.js';
 import { address } from './recorder.js';
 
+vi.mock('node:dns');
 vi.mock('../../../src/base/timers.js', () => import('../../support/fake-timers.js'));
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => {
   const left = vi.getTimerCount();
-  vi.useRealTimers().restoreAllMocks();
+  vi.useRealTimers();
   expect(left).toBe(0);
 });
 
@@ -19,7 +20,7 @@ const [A, B, C] = ['127.0.0.1', '127.0.0.2', '127.0.0.3'];
 
 /** Connects to a name with these addresses, over sockets that do nothing until the test says so. */
 function start(ips: string[] | 'no answer', changes: Partial<Address> = {}) {
-  vi.spyOn(dns, 'lookup').mockImplementation(((_host: string, _options: object, done: any) => {
+  vi.mocked(lookup).mockImplementation(((_host: string, _options: object, done: any) => {
     if (ips === 'no answer') return;
     done(
       null,
