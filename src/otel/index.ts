@@ -1,12 +1,14 @@
 /**
- * OpenTelemetry spans for publishing, consuming and RPC, in both APIs. It needs the
+ * OpenTelemetry spans and metrics for publishing, consuming and RPC, in both APIs. It needs the
  * `@opentelemetry/api` package, and costs nothing until {@link instrument} is called.
  *
  * @module pika-ts/otel
  */
 import {
+  metrics,
   propagation,
   trace,
+  type MeterProvider,
   type TextMapPropagator,
   type TracerProvider,
 } from '@opentelemetry/api';
@@ -16,17 +18,19 @@ import { VERSION } from '../base/version.generated.js';
 import { tracing } from '../client/tracing.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { SCHEMA_URL } from './conventions.js';
-import { SpanTracer } from './span-tracer.js';
+import { Recorder } from './recorder.js';
 
 /** Options of {@link instrument}. */
 export interface InstrumentKeywords {
   /** Makes the spans. By default, the global provider. */
   tracer_provider?: TracerProvider | null;
+  /** Records the metrics. By default, the global provider. */
+  meter_provider?: MeterProvider | null;
   /** Writes and reads the trace context in a message's headers. By default, the global one. */
   propagator?: TextMapPropagator | null;
 }
 
-/** The tracing that {@link instrument} turned on. */
+/** The recording that {@link instrument} turned on. */
 export interface Instrumentation extends Disposable {
   /** Turns it off. Spans that have begun still end. */
   disable(): void;
@@ -43,18 +47,20 @@ const INSTRUMENT = new Signature(
   'instrument',
   {
     tracer_provider: objectWith<TracerProvider>('getTracer', 'a TracerProvider'),
+    meter_provider: objectWith<MeterProvider>('getMeter', 'a MeterProvider'),
     propagator: objectWith<TextMapPropagator>('inject', 'a TextMapPropagator'),
   },
   'tracer_provider',
 );
 
 /**
- * Traces every connection of the program, open ones too, in place of any earlier call.
+ * Traces and measures every connection of the program, open ones too, in place of any earlier call.
  *
  * A publish gets a span that lasts until its confirm, and its trace context travels in the headers
  * of a copy of the properties. A consumer's callback or loop body gets a `process` span in the
  * publisher's trace, and an RPC call and its handler get a client and a server span. A span whose
  * work fails has the error status and `error.type`. No span holds a body or a header's value.
+ * The same operations are counted and timed, under the names of the semantic conventions.
  *
  * @example
  * ```ts
@@ -64,11 +70,12 @@ const INSTRUMENT = new Signature(
  * ```
  */
 export function instrument(keywords: InstrumentKeywords = {}): Instrumentation {
-  const { tracer_provider, propagator } = INSTRUMENT.bind([keywords]);
+  const { tracer_provider, meter_provider, propagator } = INSTRUMENT.bind([keywords]);
   const provider = tracer_provider ?? trace.getTracerProvider();
-  const tracer = new SpanTracer(
+  const tracer = new Recorder(
     provider.getTracer('pika-ts', VERSION, { schemaUrl: SCHEMA_URL }),
     propagator ?? propagation,
+    () => meter_provider ?? metrics.getMeterProvider(),
   );
   const disable = (): void => {
     if (tracing.tracer === tracer) tracing.tracer = null;
@@ -78,7 +85,7 @@ export function instrument(keywords: InstrumentKeywords = {}): Instrumentation {
 }
 
 /**
- * Runs `run` as part of a message's trace, and gives its result. A callback has no need of this, but
+ * Runs `run` as part of a message's trace, and returns its result. A callback has no need of this, but
  * a `consume()` loop cannot make a span active in its own body. If `run` fails, the message's
  * `process` span records that. A message from `basic_get` has no such span, and `run` continues the
  * publisher's trace. While tracing is off, it only calls `run`.
@@ -93,5 +100,5 @@ export function instrument(keywords: InstrumentKeywords = {}): Instrumentation {
  */
 export function in_message_span<T>(properties: BasicProperties, run: () => T): T {
   const { tracer } = tracing;
-  return tracer instanceof SpanTracer ? tracer.resume(properties, run) : run();
+  return tracer === null ? run() : tracer.resume(properties, run);
 }

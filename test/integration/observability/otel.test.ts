@@ -1,6 +1,7 @@
-import { context, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import { context, metrics, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { W3CTraceContextPropagator } from '@opentelemetry/core';
+import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import {
   BasicTracerProvider,
   InMemorySpanExporter,
@@ -213,6 +214,63 @@ test('a failure marks its span and still reaches the caller', async () => {
   blocking.basic_consume('callback', refuse);
   expect(() => blocking.start_consuming()).toThrow('refused');
   expect(failure('process callback')).toBe('RangeError');
+});
+
+class Reader extends MetricReader {
+  protected async onForceFlush() {}
+  protected async onShutdown() {}
+
+  /** Each series of a metric: its attributes, and its count. */
+  async series(name: string) {
+    const { scopeMetrics } = (await this.collect()).resourceMetrics;
+    const metric = scopeMetrics[0]?.metrics.find(({ descriptor }) => descriptor.name === name);
+    return (metric?.dataPoints ?? []).map(({ attributes, value }: any) => ({
+      ...attributes,
+      count: value.count ?? value,
+    }));
+  }
+}
+
+test('metrics count and time publishes, deliveries and calls, also with an SDK set up later', async () => {
+  const { connection, channel } = await open('metered');
+  await channel.queue_bind('metered', 'amq.topic', 'order.*');
+  await channel.basic_publish('', 'early', '');
+  const reader = new Reader();
+  metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }));
+  onTestFinished(() => metrics.disable());
+
+  await channel.basic_publish('amq.topic', 'order.1', '');
+  await channel.basic_publish('amq.topic', 'order.2', '');
+  await expect(channel.basic_publish('', 'nowhere', '', null, true)).rejects.toThrow();
+  await channel.basic_consume('metered', () => {}, { auto_ack: true });
+  const series = (operation: string, type: string, destination: string, count: number) => ({
+    'messaging.system.name': 'rabbitmq',
+    'messaging.operation.name': operation,
+    'messaging.operation.type': type,
+    'messaging.destination.name': destination,
+    'server.address': vhost.host,
+    'server.port': vhost.port,
+    count,
+  });
+  const sent = [
+    series('publish', 'send', 'amq.topic', 2),
+    { ...series('publish', 'send', 'nowhere', 1), 'error.type': 'UnroutableError' },
+  ];
+  const processed = [series('process', 'process', 'metered', 2)];
+  await expect.poll(() => reader.series('messaging.process.duration')).toEqual(processed);
+  expect(await reader.series('messaging.client.consumed.messages')).toEqual(processed);
+  expect(await reader.series('messaging.client.sent.messages')).toEqual(sent);
+  expect(await reader.series('messaging.client.operation.duration')).toEqual(sent);
+
+  const own = new Reader();
+  using _ = instrument({ meter_provider: new MeterProvider({ readers: [own] }) });
+  await pika.RpcServer.start(connection, 'timed', () => '');
+  await new pika.RpcClient(connection).call('timed', '');
+  for (const side of ['client', 'server']) {
+    expect(await own.series(`rpc.${side}.call.duration`)).toEqual([
+      { 'rpc.system.name': 'rabbitmq', 'rpc.method': 'timed', count: 1 },
+    ]);
+  }
 });
 
 test('once disabled, there are no spans and no headers', () => {
