@@ -59,11 +59,10 @@ export { SSLOptions, type SSLOptionsKeywords, type TlsContext } from './paramete
 export { URLParameters } from './parameters/url-parameters.js';
 export type { TlsFiles } from './transport/tls-options.js';
 export type { Delivery } from './recovery/consumer.js';
-export type { RpcCallKeywords, RpcClientKeywords } from './rpc/requests.js';
+export type { RpcCallKeywords, RpcClientKeywords, RpcContent } from './rpc/requests.js';
 export { RpcClient } from './rpc/rpc-client.js';
 export { RpcServer, type RpcHandler, type RpcServerKeywords } from './rpc/rpc-server.js';
-export type { BlockingRpcServerKeywords } from './rpc/serving.js';
-export type { RpcReply, RpcResult } from './rpc/wire.js';
+export type { BlockingRpcServerKeywords, RpcReply, RpcResult } from './rpc/replies.js';
 
 /** The library's version. */
 export const __version__: string = VERSION;

@@ -1,25 +1,28 @@
 import { atCallSite } from '../base/call-site.js';
 import { wrongType } from '../base/checks.js';
 import { CallTimeout, PublishNotSent } from '../base/exceptions.js';
+import type { BlockingChannel } from '../blocking/blocking-channel.js';
 import { BlockingConnection } from '../blocking/blocking-connection.js';
-import type { Body } from '../client/channel-keywords.js';
+import type { Body, Inactivity } from '../client/channel-keywords.js';
 import { tracing } from '../client/tracing.js';
-import { BlockingReplyLine } from './blocking-reply-line.js';
+import { DIRECT_REPLY_TO, type Delivery } from '../client/vocabulary.js';
+import { countdown, discard } from '../consumer/steps.js';
+import { readReply, type RpcReply } from './replies.js';
 import {
-  CALL,
   callError,
   CLIENT,
   clientClosed,
-  cutOff,
+  connectionClosed,
   idSource,
   noReply,
   publishOf,
+  REPLY_QUEUE,
+  requestOf,
   type Request,
   type RpcCallKeywords,
   type RpcClientKeywords,
+  type RpcContent,
 } from './requests.js';
-import { countdown } from './steps.js';
-import type { RpcReply } from './wire.js';
 
 /** Makes RPC calls, one at a time, over a `BlockingConnection`. A callback may use it too. */
 export class BlockingRpcClient implements Disposable {
@@ -27,7 +30,7 @@ export class BlockingRpcClient implements Disposable {
   readonly #options: Required<RpcClientKeywords>;
   readonly #nextId = idSource();
   /** One, and another if a callback calls meanwhile, so that no call takes another's reply. */
-  readonly #lines = new Set<BlockingReplyLine>();
+  readonly #channels = new Set<ReplyChannel>();
   #isClosed = false;
 
   /** Throws a `TypeError` for a bad keyword. It talks to the broker only when called. */
@@ -45,13 +48,13 @@ export class BlockingRpcClient implements Disposable {
    * `RpcRemoteError` if the handler threw, or the error of a connection that was lost meanwhile.
    */
   call(routing_key: string, body: Body, keywords?: RpcCallKeywords): RpcReply;
-  call(keywords: { routing_key: string; body: Body } & RpcCallKeywords): RpcReply;
+  call(routing_key: string, keywords: RpcContent & RpcCallKeywords): RpcReply;
+  call(keywords: { routing_key: string } & RpcContent & RpcCallKeywords): RpcReply;
   call(...args: unknown[]): RpcReply {
-    const request = CALL.blocking.bind(args);
-    const timeout = request.timeout ?? this.#options.timeout;
+    const request = requestOf('blocking', args, this.#options.timeout);
     const run = (): RpcReply => {
       try {
-        return this.#call(request, timeout);
+        return this.#call(request);
       } catch (error) {
         throw atCallSite(error);
       }
@@ -62,8 +65,8 @@ export class BlockingRpcClient implements Disposable {
   /** Closes the client's channel. */
   close(): void {
     this.#isClosed = true;
-    for (const line of this.#lines) line.end(clientClosed());
-    this.#lines.clear();
+    for (const replies of this.#channels) replies.end(clientClosed());
+    this.#channels.clear();
   }
 
   /** Closes the client at the end of a `using` block. */
@@ -71,55 +74,110 @@ export class BlockingRpcClient implements Disposable {
     this.close();
   }
 
-  #call(request: Request, timeout: number): RpcReply {
-    const left = countdown(timeout);
+  #call(request: Request): RpcReply {
+    const left = countdown(request.timeout);
     const id = this.#nextId();
-    let line: BlockingReplyLine;
+    let replies: ReplyChannel;
     try {
-      line = this.#send(request, id, left);
+      replies = this.#send(request, id, left);
     } catch (error) {
-      // A timeout that comes early is not this call's: opening a line runs other callbacks.
-      throw error instanceof CallTimeout && left() > 0 ? error : callError(error, request, timeout);
+      // A timeout that comes early is not this call's: opening a channel runs other callbacks.
+      throw error instanceof CallTimeout && left() > 0 ? error : callError(error, request);
     }
     try {
-      const reply = line.receive(id, left);
-      if (reply === null) throw noReply(request, timeout);
+      const reply = replies.receive(id, left);
+      if (reply === null) throw noReply(request);
       return reply;
     } finally {
-      line.isBusy = false;
+      replies.isBusy = false;
     }
   }
 
-  /** Gives the line on which the request went out. */
-  #send(request: Request, id: string, left: () => number): BlockingReplyLine {
+  /** Returns the channel on which the request went out. */
+  #send(request: Request, id: string, left: () => number): ReplyChannel {
     for (;;) {
-      const line = this.#freeLine(left);
-      line.isBusy = true;
+      const replies = this.#freeChannel(left);
+      replies.isBusy = true;
       try {
-        line.channel.basic_publish(publishOf(request, id, line.replyTo, left()));
-        return line;
+        replies.channel.basic_publish(publishOf(request, id, replies.replyTo, left()));
+        return replies;
       } catch (error) {
-        line.isBusy = false;
-        // A loss between two calls comes to light only now, and has cost this one nothing.
-        if (!(error instanceof PublishNotSent) || line.loss === null) throw error;
+        replies.isBusy = false;
+        // A loss between two calls is noticed only now. The request is unsent, so it can go again.
+        if (!(error instanceof PublishNotSent) || replies.loss === null) throw error;
       }
     }
   }
 
-  #freeLine(left: () => number): BlockingReplyLine {
+  #freeChannel(left: () => number): ReplyChannel {
     for (;;) {
       if (this.#isClosed) {
         this.close();
         throw clientClosed();
       }
-      for (const line of this.#lines) {
-        if (line.isBusy) continue;
-        if (line.loss === null && line.channel.is_open) return line;
-        line.end(cutOff());
-        this.#lines.delete(line);
+      for (const replies of this.#channels) {
+        if (replies.isBusy) continue;
+        if (replies.loss === null && replies.channel.is_open) return replies;
+        replies.end(connectionClosed());
+        this.#channels.delete(replies);
       }
       const exclusive = this.#options.reply_queue === 'exclusive';
-      this.#lines.add(BlockingReplyLine.open(this.#connection, exclusive, left));
+      this.#channels.add(new ReplyChannel(this.#connection, exclusive, left));
     }
+  }
+}
+
+/** A channel with a reply consumer, for one call at a time. Any loss ends it. */
+class ReplyChannel {
+  readonly channel: BlockingChannel;
+  readonly replyTo: string;
+  isBusy = false;
+  /** Why it has ended. */
+  loss: Error | null = null;
+
+  constructor(connection: BlockingConnection, exclusive: boolean, left: () => number) {
+    const channel = (this.channel = connection.channel({ timeout: left() }));
+    try {
+      // Return callbacks do not run inside a callback, but a confirmed publish throws anywhere.
+      channel.confirm_delivery({ timeout: left() });
+      this.replyTo = exclusive
+        ? channel.queue_declare({ ...REPLY_QUEUE, timeout: left() }).method.queue
+        : DIRECT_REPLY_TO;
+      // This starts the consumer, which direct reply-to needs before a request.
+      this.next(0, left());
+      connection.on('lost', this.end);
+    } catch (error) {
+      discard(channel);
+      throw error;
+    }
+  }
+
+  /** Waits for the reply to `id`, and drops any other. Returns `null` if time runs out. */
+  receive(id: string, left: () => number): RpcReply | null {
+    while (this.loss === null) {
+      const delivery = this.next(left(), null);
+      if (delivery === undefined) break;
+      const [method, properties, body] = delivery;
+      if (method === null) return null;
+      if (properties.correlation_id !== id) continue;
+      const reply = readReply(properties, body);
+      if (reply instanceof Error) throw reply;
+      return reply;
+    }
+    throw (this.loss ??= connectionClosed());
+  }
+
+  /** Closes the channel, which ends the wait for a reply. */
+  readonly end = (error: Error): void => {
+    this.loss ??= error;
+    this.channel.connection.off('lost', this.end);
+    discard(this.channel);
+  };
+
+  /** Uses `consume()` because, unlike a callback, it is also served inside another callback. */
+  private next(seconds: number, timeout: number | null): Delivery | Inactivity | undefined {
+    const keywords = { auto_ack: true, inactivity_timeout: seconds, timeout };
+    const [delivery] = this.channel.consume(this.replyTo, keywords);
+    return delivery;
   }
 }

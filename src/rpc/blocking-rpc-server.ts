@@ -1,24 +1,24 @@
 import type { Buffer } from 'node:buffer';
 import { wrongType } from '../base/checks.js';
-import { ConsumerCancelled } from '../base/exceptions.js';
+import { AMQPError, ConsumerCancelled } from '../base/exceptions.js';
+import { Signature } from '../base/keywords.js';
 import type { BlockingChannel } from '../blocking/blocking-channel.js';
 import { BlockingConnection } from '../blocking/blocking-connection.js';
 import { checkSynchronous, refusePromise } from '../blocking/user-code.js';
 import type { BasicProperties } from '../codec/properties.js';
-import { discard } from './channels.js';
+import { discard, ensureQueue, isCurable, runBlocking } from '../consumer/steps.js';
 import {
   answer,
-  BLOCKING_SERVER,
-  isCurable,
-  subscribe,
+  SERVICE_CHECKS,
   type BlockingRpcServerKeywords,
+  type RpcResult,
   type Service,
-} from './serving.js';
-import { runBlocking } from './steps.js';
-import type { RpcResult } from './wire.js';
+} from './replies.js';
 
 /** Answers one request. What it throws reaches the caller as `RpcRemoteError`. */
 export type BlockingRpcHandler = (body: Buffer, properties: BasicProperties) => RpcResult;
+
+const SERVER = new Signature('BlockingRpcServer', SERVICE_CHECKS, 'on_error');
 
 /** Answers the requests in a queue, one at a time, over a `BlockingConnection`. It replies, then acks. */
 export class BlockingRpcServer implements Disposable {
@@ -43,15 +43,17 @@ export class BlockingRpcServer implements Disposable {
       throw wrongType('connection', 'a BlockingConnection (or use RpcServer)', connection);
     }
     this.#connection = connection;
-    const { queue, handler, on_error } = BLOCKING_SERVER.bind(args) as Service;
+    const { queue, handler, on_error } = SERVER.bind(args) as Omit<Service, 'replyTimeout'>;
     checkSynchronous(handler, 'handler');
     if (on_error !== null) checkSynchronous(on_error, 'on_error');
     this.#service = {
       queue,
       on_error,
       handler: (...request) => refusePromise(handler(...request)),
+      replyTimeout: null,
     };
     this.#channel = this.#subscribe();
+    connection.on('recovered', this.#restoreQueue);
   }
 
   /**
@@ -63,7 +65,9 @@ export class BlockingRpcServer implements Disposable {
       try {
         this.#channel.start_consuming();
       } catch (error) {
-        if (!isCurable(error) || this.#channel.consumer_tags.length > 0) throw error;
+        // While the consumer lives, the error is not its own: a hook or another callback threw it.
+        const isOwn = !this.#isClosed && this.#channel.consumer_tags.length === 0;
+        if (!isOwn || !isCurable(error)) throw error;
         discard(this.#channel);
         this.#channel = this.#subscribe();
         continue;
@@ -78,6 +82,7 @@ export class BlockingRpcServer implements Disposable {
   /** Stops serving and closes its channel. Called by a handler, it lets that call finish first. */
   close(): void {
     this.#isClosed = true;
+    this.#connection.off('recovered', this.#restoreQueue);
     if (!this.#isHandling) this.#channel.close();
   }
 
@@ -88,7 +93,10 @@ export class BlockingRpcServer implements Disposable {
 
   #subscribe(): BlockingChannel {
     const service = this.#service;
-    const consume = (channel: BlockingChannel): string =>
+    runBlocking(ensureQueue(this.#connection, service.queue, () => ({})));
+    const channel = this.#connection.channel();
+    try {
+      channel.basic_qos({ prefetch_count: 1 });
       channel.basic_consume(service.queue, (_, method, properties, body) => {
         this.#isHandling = true;
         try {
@@ -98,9 +106,20 @@ export class BlockingRpcServer implements Disposable {
           if (this.#isClosed) channel.close();
         }
       });
-    const open = (): BlockingChannel => this.#connection.channel();
-    return runBlocking(
-      subscribe(service.queue, { prefetch: 1, limits: () => ({}), open, consume }),
-    );
+    } catch (error) {
+      discard(channel);
+      throw error;
+    }
+    return channel;
   }
+
+  /** Recovery brings back only what this connection declared, and others may have made the queue. */
+  readonly #restoreQueue = (): void => {
+    try {
+      runBlocking(ensureQueue(this.#connection, this.#service.queue, () => ({})));
+    } catch (error) {
+      // If the queue stays away, the consumer ends with an error of its own.
+      if (!(error instanceof AMQPError)) throw error;
+    }
+  };
 }

@@ -1,6 +1,5 @@
-/** What the two RPC clients share. */
+/** The caller's side of RPC, for both clients: keywords, the request's publish, and a call's errors. */
 import { Buffer } from 'node:buffer';
-import { LONGEST_TIMER } from '../base/abort.js';
 import { optional, seconds, text } from '../base/checks.js';
 import {
   CallTimeout,
@@ -11,11 +10,11 @@ import {
   RpcTimeout,
 } from '../base/exceptions.js';
 import { Signature } from '../base/keywords.js';
-import { waiting } from '../client/calls.js';
+import { waiting, type Limits } from '../client/calls.js';
 import type { Body, PublishKeywords, QueueDeclareKeywords } from '../client/channel-keywords.js';
-import { messageBody, messageProperties } from '../client/signatures.js';
+import { messageProperties } from '../client/signatures.js';
 import type { PropertiesInput } from '../codec/properties.js';
-import { withProperties } from './wire.js';
+import { contentOf, withProperties, type Content } from './replies.js';
 
 /** The keywords of the RPC clients. */
 export interface RpcClientKeywords {
@@ -38,16 +37,34 @@ export interface RpcCallKeywords {
   timeout?: number | null;
 }
 
+/** What a request or a reply carries: a body, or a value to send as JSON. */
+export type RpcContent =
+  | {
+      /** The bytes or text to send. */
+      body: Body;
+      /** Not with `body`. */
+      json?: undefined;
+    }
+  | {
+      /** A value to send as JSON. It sets `content_type`, unless the properties have one. */
+      json: unknown;
+      /** Not with `json`. */
+      body?: undefined;
+    };
+
 /** A call's checked arguments. */
-export interface Request {
+export interface Request extends Content {
   readonly routing_key: string;
-  readonly body: Body;
   readonly exchange: string;
-  readonly properties: PropertiesInput | null;
+  readonly timeout: number;
+  readonly signal: AbortSignal | null;
 }
 
-/** Auto-delete, so that it goes when its client does, and not only with the connection. */
+/** Auto-delete, so that the queue goes when its client does, and not only with the connection. */
 export const REPLY_QUEUE: QueueDeclareKeywords = { exclusive: true, auto_delete: true };
+
+/** In milliseconds. A request whose caller waits for longer does not expire. */
+const LONGEST_EXPIRATION = 2 ** 31 - 1;
 
 export const CLIENT = new Signature(
   'RpcClient',
@@ -61,18 +78,29 @@ export const CLIENT = new Signature(
   'timeout',
 );
 
-export const CALL = waiting(
+const checkedLater = (value: unknown): unknown => value;
+const CALL = waiting(
   'call',
   {
     routing_key: text,
-    body: messageBody,
+    body: checkedLater,
     exchange: optional(text, ''),
     properties: messageProperties,
+    json: checkedLater,
   },
   'exchange',
 );
 
-/** Gives ids that no other client, process or restart will have. */
+/** Checks the arguments of a call. */
+export function requestOf(api: keyof typeof CALL, args: unknown[], timeout: number): Request {
+  const values = CALL[api].bind(args);
+  const { body, properties } = contentOf(values, 'body');
+  const { signal = null }: Limits = values;
+  const { routing_key, exchange } = values;
+  return { routing_key, exchange, body, properties, timeout: values.timeout ?? timeout, signal };
+}
+
+/** Returns a source of ids that no other client, process or restart will have. */
 export function idSource(): () => string {
   const prefix = Buffer.from(crypto.getRandomValues(new Uint8Array(12))).toString('base64');
   let count = 0;
@@ -88,7 +116,8 @@ export function publishOf(
 ): PublishKeywords & { timeout: number } {
   const { exchange, routing_key, body, properties } = request;
   const lifetime = Math.ceil(timeout * 1000);
-  const expiration = properties?.expiration ?? (lifetime > LONGEST_TIMER ? null : String(lifetime));
+  const expiration =
+    properties?.expiration ?? (lifetime > LONGEST_EXPIRATION ? null : String(lifetime));
   const own = { reply_to: replyTo, correlation_id: id, expiration };
   return {
     exchange,
@@ -100,7 +129,7 @@ export function publishOf(
   };
 }
 
-export function noReply({ routing_key }: Request, timeout: number): RpcTimeout {
+export function noReply({ routing_key, timeout }: Request): RpcTimeout {
   return new RpcTimeout(`No reply from '${routing_key}' within ${timeout} s`);
 }
 
@@ -108,14 +137,14 @@ export function clientClosed(): Error {
   return new ChannelWrongStateError('The RPC client is closed');
 }
 
-export function cutOff(): Error {
+export function connectionClosed(): Error {
   return new ConnectionWrongStateError('The connection was closed before the reply came');
 }
 
-/** What a call fails with when its publish, or the setting up before it, has failed. */
-export function callError(error: unknown, request: Request, timeout: number): unknown {
+/** Returns the error for a call whose publish, or the setting up before it, failed with `error`. */
+export function callError(error: unknown, request: Request): unknown {
   const isOutcome = error instanceof PublishNotSent || error instanceof PublishOutcomeUnknown;
   const reason = isOutcome ? (error.cause ?? error) : error;
   if (!(reason instanceof CallTimeout) || reason instanceof RpcTimeout) return reason;
-  return Object.assign(noReply(request, timeout), { cause: reason });
+  return Object.assign(noReply(request), { cause: reason });
 }

@@ -1,37 +1,49 @@
+import { Buffer } from 'node:buffer';
+import type { AsyncChannel } from '../async/async-channel.js';
 import { AsyncConnection } from '../async/async-connection.js';
+import { onAbort } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { wrongType } from '../base/checks.js';
+import { UnroutableError } from '../base/exceptions.js';
+import { clearTimer, now, setTimer, type Timer } from '../base/timers.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
 import type { Body } from '../client/channel-keywords.js';
 import { tracing } from '../client/tracing.js';
-import { failAll, PendingCall, type CallList } from './pending-call.js';
-import { ReplyLine } from './reply-line.js';
+import { DIRECT_REPLY_TO } from '../client/vocabulary.js';
+import { snapshotProperties } from '../codec/properties.js';
+import { ReturnedMessage } from '../codec/returned-message.js';
+import { discard } from '../consumer/steps.js';
+import { LARGE_BODY, readReply, type RpcReply } from './replies.js';
 import {
-  CALL,
+  callError,
   CLIENT,
   clientClosed,
+  connectionClosed,
   idSource,
+  noReply,
+  publishOf,
+  REPLY_QUEUE,
+  requestOf,
   type Request,
   type RpcCallKeywords,
   type RpcClientKeywords,
+  type RpcContent,
 } from './requests.js';
-import type { RpcReply } from './wire.js';
 
 const CLOSE = waiting('close', {});
+/** A client that has this many channels closes the idle ones before it opens another. */
+const MANY_CHANNELS = 16;
 
 /**
- * Makes RPC calls, any number at a time, over a connection of the promise API. It opens its channel
- * at the first call, and again after a loss.
+ * Makes RPC calls, any number at a time, over a connection of the promise API. It opens a channel
+ * at the first call to an exchange, and again after a loss.
  */
 export class RpcClient implements AsyncDisposable {
   readonly #connection: AsyncConnection;
   readonly #options: Required<RpcClientKeywords>;
   readonly #nextId = idSource();
-  #line: ReplyLine | null = null;
-  #opening: Promise<void> | null = null;
-  /** The calls that wait for the line, or for the check of their exchange, by exchange. */
-  readonly #unsent = new Map<string, CallList>();
-  readonly #closer = new AbortController();
+  /** By {@link channelKey}. */
+  readonly #channels = new Map<string, ReplyChannel>();
   #isClosed = false;
 
   /** Throws a `TypeError` for a bad keyword. It talks to the broker only when called. */
@@ -39,7 +51,7 @@ export class RpcClient implements AsyncDisposable {
     if (!(connection instanceof AsyncConnection)) {
       throw wrongType(
         'connection',
-        'what await connect() gives (or use BlockingRpcClient)',
+        'the result of await connect() (or use BlockingRpcClient)',
         connection,
       );
     }
@@ -58,36 +70,31 @@ export class RpcClient implements AsyncDisposable {
     keywords?: RpcCallKeywords & WaitKeywords,
   ): Promise<RpcReply>;
   call(
-    keywords: { routing_key: string; body: Body } & RpcCallKeywords & WaitKeywords,
+    routing_key: string,
+    keywords: RpcContent & RpcCallKeywords & WaitKeywords,
+  ): Promise<RpcReply>;
+  call(
+    keywords: { routing_key: string } & RpcContent & RpcCallKeywords & WaitKeywords,
   ): Promise<RpcReply>;
   call(...args: unknown[]): Promise<RpcReply> {
     try {
-      const request = CALL.promise.bind(args);
-      const { signal = null } = request;
-      const timeout = request.timeout ?? this.#options.timeout;
-      signal?.throwIfAborted();
+      const request = requestOf('promise', args, this.#options.timeout);
+      request.signal?.throwIfAborted();
       if (this.#isClosed) throw clientClosed();
-      if (tracing.tracer === null) return this.#call(request, timeout, signal);
-      return tracing.tracer.call(request.exchange, request.routing_key, () =>
-        this.#call(request, timeout, signal),
-      );
+      if (tracing.tracer === null) return this.#call(request);
+      return tracing.tracer.call(request.exchange, request.routing_key, () => this.#call(request));
     } catch (error) {
       return rejectionAtCallSite(error);
     }
   }
 
-  /** Fails the calls in flight with `ChannelWrongStateError`, and closes the client's channel. */
+  /** Fails the calls in flight with `ChannelWrongStateError`, and closes the client's channels. */
   close(keywords?: WaitKeywords): Promise<void>;
   async close(...args: unknown[]): Promise<void> {
     const { timeout, signal } = CLOSE.promise.bind(args);
-    const error = clientClosed();
-    const line = this.#line;
     this.#isClosed = true;
-    this.#closer.abort(error);
-    for (const calls of this.#unsent.values()) failAll(calls, error);
-    if (line === null || line.isOver) return;
-    line.end(error);
-    await line.channel.close({ timeout, signal });
+    const channels = [...this.#channels.values()];
+    await Promise.all(channels.map((channel) => channel.close({ timeout, signal })));
   }
 
   /** Closes the client at the end of an `await using` block. */
@@ -95,50 +102,195 @@ export class RpcClient implements AsyncDisposable {
     return this.close();
   }
 
-  #call(request: Request, timeout: number, signal: AbortSignal | null): Promise<RpcReply> {
+  #call(request: Request): Promise<RpcReply> {
+    const key = channelKey(request);
+    return (this.#channels.get(key) ?? this.#open(key)).call(this.#nextId(), request);
+  }
+
+  #open(key: string): ReplyChannel {
+    if (this.#channels.size >= MANY_CHANNELS) {
+      for (const channel of this.#channels.values()) channel.endIfIdle();
+    }
+    const exclusive = this.#options.reply_queue === 'exclusive';
+    const channel = new ReplyChannel(this.#connection, exclusive, () => this.#channels.delete(key));
+    this.#channels.set(key, channel);
+    return channel;
+  }
+}
+
+/**
+ * The broker refuses a request for its exchange, its `user_id` or its size, by closing the channel.
+ * That fails every call on the channel, so calls share one only if they are alike in all three.
+ */
+function channelKey({ exchange, body, properties }: Request): string {
+  const size = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
+  if (size < LARGE_BODY && !properties?.user_id) return exchange;
+  const sizeClass = size < LARGE_BODY ? 0 : Math.ceil(Math.log2(size));
+  return JSON.stringify([exchange, properties?.user_id, sizeClass]);
+}
+
+/** One call, from its request to its outcome. */
+interface Call {
+  readonly id: string;
+  readonly request: Request;
+  readonly deadline: number;
+  readonly resolve: (outcome: RpcReply | Promise<never>) => void;
+  readonly stopWatchingSignal: (() => void) | null;
+}
+
+type State =
+  | { readonly name: 'opening'; readonly cancel: AbortController }
+  | { readonly name: 'open'; readonly channel: AsyncChannel; readonly replyTo: string }
+  | { readonly name: 'ended' };
+
+/**
+ * A channel with a reply consumer, and the calls that use it. A reply cannot reach a reopened
+ * channel, so any loss ends this object, and the client makes another.
+ */
+class ReplyChannel {
+  private state: State;
+  /** By correlation id. A reply that finds no call here is late, doubled or not ours. */
+  private readonly calls = new Map<string, Call>();
+  /** One timer serves all calls. It is set for the earliest deadline, and left to fire. */
+  private timer: Timer | undefined;
+  private timerAt = Infinity;
+
+  constructor(
+    private readonly connection: AsyncConnection,
+    exclusive: boolean,
+    private readonly ended: () => void,
+  ) {
+    const cancel = new AbortController();
+    this.state = { name: 'opening', cancel };
+    this.open(exclusive, cancel.signal).catch(this.end);
+  }
+
+  call(id: string, given: Request): Promise<RpcReply> {
+    const { state } = this;
+    const { timeout, signal } = given;
+    const request = state.name === 'open' ? given : snapshot(given);
+    const deadline = now() + timeout * 1000;
     return new Promise((resolve) => {
-      const call = new PendingCall(this.#nextId(), request, timeout, signal, resolve);
-      try {
-        if (this.#line?.reaches(request.exchange)) this.#line.send(call);
-        else call.holdIn(this.#unsent.get(request.exchange) ?? this.#prepare(request.exchange));
-      } catch (error) {
-        call.fail(error);
-      }
+      const stopWatchingSignal = signal && onAbort(signal, () => this.fail(id, signal.reason));
+      const call = { id, request, deadline, resolve, stopWatchingSignal };
+      this.calls.set(id, call);
+      this.wakeAt(deadline);
+      if (state.name === 'open') this.send(state, call, timeout);
     });
   }
 
-  /** Gives a list whose calls are sent as soon as a line reaches `exchange`. */
-  #prepare(exchange: string): CallList {
-    const calls: CallList = new Map();
-    this.#unsent.set(exchange, calls);
-    void this.#sendWhenReady(exchange, calls);
-    return calls;
+  async close(limits: WaitKeywords): Promise<void> {
+    const { state } = this;
+    this.end(clientClosed());
+    if (state.name === 'open') await state.channel.close(limits);
   }
 
-  async #sendWhenReady(exchange: string, calls: CallList): Promise<void> {
+  endIfIdle(): void {
+    if (this.calls.size === 0) this.end(clientClosed());
+  }
+
+  private async open(exclusive: boolean, signal: AbortSignal): Promise<void> {
     // Each call keeps its own time.
-    const limits = { timeout: Infinity, signal: this.#closer.signal };
+    const limits = { timeout: Infinity, signal };
+    const channel = await this.connection.channel({ confirm: false, ...limits });
+    let replyTo: string = DIRECT_REPLY_TO;
     try {
-      let line = this.#line;
-      while (!line?.reaches(exchange)) {
-        if (line?.isOver === false) await line.check(exchange, limits);
-        else await (this.#opening ??= this.#open(limits));
-        line = this.#line;
+      if (exclusive) {
+        replyTo = (await channel.queue_declare({ ...REPLY_QUEUE, ...limits })).method.queue;
       }
-      for (const call of calls.values()) line.send(call);
+      await channel.basic_consume(
+        replyTo,
+        (_, _method, properties, body) => {
+          const id = properties.correlation_id ?? '';
+          const reply = readReply(properties, body);
+          if (reply instanceof Error) this.fail(id, reply);
+          else this.take(id)?.resolve(reply);
+        },
+        { auto_ack: true, stop_on_drain: false, ...limits },
+      );
+      signal.throwIfAborted();
     } catch (error) {
-      failAll(calls, error);
+      discard(channel);
+      throw error;
     }
-    this.#unsent.delete(exchange);
+    channel.add_on_return_callback((_, method, properties, body) => {
+      const error = new UnroutableError([new ReturnedMessage(method, properties, body)]);
+      this.fail(properties.correlation_id ?? '', error);
+    });
+    const state = (this.state = { name: 'open', channel, replyTo });
+    this.connection.on('lost', this.end).on('channel_lost', this.channelLost);
+    channel.start_consuming().then(() => this.end(connectionClosed()), this.end);
+    for (const call of this.calls.values()) {
+      this.send(state, call, Math.max(call.deadline - now(), 0) / 1000);
+    }
   }
 
-  async #open(limits: WaitKeywords): Promise<void> {
-    const exclusive = this.#options.reply_queue === 'exclusive';
-    try {
-      this.#line = await ReplyLine.open(this.#connection, exclusive, limits);
-      if (this.#isClosed) this.#line.end(clientClosed());
-    } finally {
-      this.#opening = null;
-    }
+  private send({ channel, replyTo }: State & { name: 'open' }, call: Call, seconds: number): void {
+    const { id, request } = call;
+    const { signal } = request;
+    const publish = publishOf(request, id, replyTo, seconds);
+    channel
+      .basic_publish(signal === null ? publish : { ...publish, signal })
+      .catch((error: unknown) => this.fail(id, error));
   }
+
+  /** Removes a call that is about to get its outcome. Returns nothing if it has one already. */
+  private take(id: string): Call | undefined {
+    const call = this.calls.get(id);
+    this.calls.delete(id);
+    call?.stopWatchingSignal?.();
+    return call;
+  }
+
+  private fail(id: string, error: unknown): void {
+    const call = this.take(id);
+    call?.resolve(rejectionAtCallSite(callError(error, call.request)));
+  }
+
+  private wakeAt(deadline: number): void {
+    if (deadline >= this.timerAt) return;
+    clearTimer(this.timer);
+    this.timerAt = deadline;
+    this.timer = setTimer(this.expire, deadline - now());
+  }
+
+  private readonly expire = (): void => {
+    const time = now();
+    let next = Infinity;
+    for (const { id, request, deadline } of this.calls.values()) {
+      if (deadline <= time) this.fail(id, noReply(request));
+      else next = Math.min(next, deadline);
+    }
+    this.timerAt = Infinity;
+    this.wakeAt(next);
+  };
+
+  private readonly channelLost = (channel: AsyncChannel, error: Error): void => {
+    if (this.state.name === 'open' && this.state.channel === channel) this.end(error);
+  };
+
+  /** Fails the calls, and lets go of the channel. */
+  private readonly end = (error: unknown): void => {
+    const { state } = this;
+    if (state.name === 'ended') return;
+    this.state = { name: 'ended' };
+    this.ended();
+    clearTimer(this.timer);
+    for (const id of this.calls.keys()) this.fail(id, error);
+    if (state.name === 'opening') state.cancel.abort(error);
+    else {
+      this.connection.off('lost', this.end).off('channel_lost', this.channelLost);
+      discard(state.channel);
+    }
+  };
+}
+
+/** Copies a request that has to wait, since its caller may change the body or properties meanwhile. */
+function snapshot(request: Request): Request {
+  const { body, properties } = request;
+  return {
+    ...request,
+    body: typeof body === 'string' ? body : Buffer.from(body),
+    properties: properties && snapshotProperties(properties).properties,
+  };
 }

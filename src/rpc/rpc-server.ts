@@ -3,7 +3,7 @@ import type { AsyncChannel } from '../async/async-channel.js';
 import { AsyncConnection } from '../async/async-connection.js';
 import { DEFAULT_TIMEOUT } from '../async/deadlines.js';
 import { watchLimits } from '../base/abort.js';
-import { wrongType } from '../base/checks.js';
+import { integer, optional, wrongType } from '../base/checks.js';
 import {
   CallTimeout,
   ChannelClosedByClient,
@@ -13,17 +13,21 @@ import {
 } from '../base/exceptions.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import type { BasicProperties } from '../codec/properties.js';
-import { discard } from './channels.js';
+import {
+  countdown,
+  discard,
+  ensureQueue,
+  isCurable,
+  runAwaiting,
+  type Steps,
+} from '../consumer/steps.js';
 import {
   answer,
-  isCurable,
-  SERVER,
-  subscribe,
+  SERVICE_CHECKS,
   type BlockingRpcServerKeywords,
+  type RpcResult,
   type Service,
-} from './serving.js';
-import { countdown, runAwaiting, type Steps } from './steps.js';
-import type { RpcResult } from './wire.js';
+} from './replies.js';
 
 /** Answers one request. What it throws reaches the caller as `RpcRemoteError`. */
 export type RpcHandler = (
@@ -41,6 +45,11 @@ interface Options extends Service {
   readonly concurrency: number;
 }
 
+const SERVER = waiting(
+  'RpcServer.start',
+  { ...SERVICE_CHECKS, concurrency: optional(integer(1, 32767), 1) },
+  'on_error',
+);
 const CLOSE = waiting('close', {});
 const CLOSE_TIMEOUT = 30;
 /** Seconds that the broker has at least to close the channel. */
@@ -86,7 +95,10 @@ export class RpcServer implements AsyncDisposable {
       );
     }
     const values = SERVER.promise.bind(args);
-    const server = new RpcServer(connection, values as unknown as Options);
+    const server = new RpcServer(connection, {
+      ...values,
+      replyTimeout: Infinity,
+    } as unknown as Options);
     await server.#subscribe(values);
     server.#serving = server.#serve();
     return server;
@@ -123,18 +135,21 @@ export class RpcServer implements AsyncDisposable {
     const { queue, concurrency } = this.#options;
     const left = countdown(timeout ?? DEFAULT_TIMEOUT);
     const limits = (): WaitKeywords => ({ timeout: left(), signal });
-    const open = (): Promise<AsyncChannel> =>
-      this.#connection.channel({ confirm: false, ...limits() });
-    const consume = (channel: AsyncChannel): Promise<string> =>
-      channel.basic_consume(
+    await runAwaiting(ensureQueue(this.#connection, queue, limits));
+    const channel = await this.#connection.channel({ confirm: false, ...limits() });
+    try {
+      await channel.basic_qos({ prefetch_count: concurrency, ...limits() });
+      await channel.basic_consume(
         queue,
         (_, method, properties, body) =>
           this.#run(answer(this.#options, channel, method, properties, body)),
         { concurrency, ...limits() },
       );
-    this.#channel = await runAwaiting(
-      subscribe(queue, { prefetch: concurrency, limits, open, consume }),
-    );
+    } catch (error) {
+      discard(channel);
+      throw error;
+    }
+    this.#channel = channel;
   }
 
   async #run(call: Steps<void>): Promise<void> {

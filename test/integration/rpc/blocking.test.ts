@@ -19,6 +19,7 @@ describe.for(['direct', 'exclusive'] as const)('%s replies', (reply_queue) => {
     expect(() => client.call('nowhere', '')).toThrow(exceptions.UnroutableError);
     expect(() => client.call(queue, '', { exchange: 'missing' })).toThrow(/404/);
     expect(`${client.call(queue, 'two').body}`).toBe('two!');
+    expect(`${client.call(queue, { json: [2] }).body}`).toBe('[2]!');
     server.close();
     expect(() => client.call(queue, '', { timeout: 0.05 })).toThrow(exceptions.RpcTimeout);
     client.close();

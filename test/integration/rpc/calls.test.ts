@@ -58,6 +58,48 @@ describe.concurrent.for([
     expect([properties.reply_to, properties.correlation_id]).toEqual([null, null]);
   });
 
+  test('a call takes json in place of a body', async (t) => {
+    const { queue, requests, client } = await start(t);
+    expect(`${(await client.call(queue, { json: { a: [1] } })).body}`).toBe('{"a":[1]}');
+    const properties = { content_type: 'application/problem+json' };
+    expect(`${(await client.call({ routing_key: queue, json: null, properties })).body}`).toBe(
+      'null',
+    );
+    expect(requests).toMatchObject([
+      { content_type: 'application/json', delivery_mode: null },
+      properties,
+    ]);
+    for (const keywords of [{ json: 1n }, { json: () => {} }, { json: 1, body: '' }, {}]) {
+      await expect(client.call(queue, keywords as any)).rejects.toThrow(TypeError);
+    }
+    expect(requests).toHaveLength(2);
+  });
+
+  test('calls with different timeouts each end at their own', async (t) => {
+    const { queue, client } = await start(t);
+    const ended: number[] = [];
+    const [patient, ...hasty] = [100, 0.2, 0.01].map((timeout) =>
+      failureOf(client.call(queue, 'stall', { timeout })).finally(() => ended.push(timeout)),
+    );
+    for (const call of hasty) expect(await call).toBeInstanceOf(exceptions.RpcTimeout);
+    expect(ended).toEqual([0.01, 0.2]);
+    await client.close();
+    expect(await patient).toBeInstanceOf(exceptions.ChannelWrongStateError);
+  });
+
+  test('a request that the broker refuses fails no other call', async (t) => {
+    const { stage, queue, client } = await start(t);
+    const [slow, internal, release] = [uniqueName(), uniqueName(), gate<string>()];
+    await RpcServer.start(await stage.connect(), slow, () => release);
+    await (await stage.side()).exchange_declare({ exchange: internal, internal: true });
+    const inFlight = client.call(slow, '');
+    const forged = await failureOf(client.call(queue, '', { properties: { user_id: 'other' } }));
+    const forbidden = await failureOf(client.call(queue, '', { exchange: internal }));
+    expect([forged.reply_code, forbidden.reply_code]).toEqual([406, 403]);
+    release.open('unharmed');
+    expect(`${(await inFlight).body}`).toBe('unharmed');
+  });
+
   test('a request expires with its call', async (t) => {
     const { stage, client, queue } = await start(t);
     const unserved = await stage.queue();

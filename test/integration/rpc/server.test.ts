@@ -51,7 +51,37 @@ onBothTransports((setup) => {
     expect(`${(await client.call(queue, 'still here')).body}`).toBe('still here');
   });
 
-  test('a handler gives a body, properties too, or nothing', async (t) => {
+  test('a refused reply runs no handler twice, and reaches on_error', async (t) => {
+    const [runs, seen, release]: [string[], any[], any] = [[], [], gate<string>()];
+    const { queue, client } = await start(
+      t,
+      (body) => (runs.push(`${body}`) === 1 ? release : { body, properties: { user_id: 'other' } }),
+      { concurrency: 2, on_error: (error) => seen.push(error) },
+    );
+    const running = client.call(queue, 'slow');
+    await expect(client.call(queue, 'forged')).rejects.toThrow('user_id');
+    release.open('done');
+    expect(`${(await running).body}`).toBe('done');
+    expect([runs, seen.map((error) => error.reply_code)]).toEqual([['slow', 'forged'], [406]]);
+  });
+
+  test("a request's x-rpc-error header, passed on by the handler, is no failure", async (t) => {
+    const { queue, client } = await start(t, (body, { headers }) => ({
+      body,
+      properties: { headers },
+    }));
+    const properties = { headers: { 'x-rpc-error': 'planted', other: 1 } };
+    const reply = await client.call(queue, 'fine', { properties });
+    expect([`${reply.body}`, reply.properties.headers]).toEqual(['fine', { other: 1 }]);
+  });
+
+  test('a handler returns json', async (t) => {
+    const { queue, client } = await start(t, () => ({ json: { sum: 3 } }));
+    const { body, properties } = await client.call(queue, '');
+    expect([`${body}`, properties.content_type]).toEqual(['{"sum":3}', 'application/json']);
+  });
+
+  test('a handler returns a body, properties too, or nothing', async (t) => {
     const results = [Uint8Array.of(255), { body: 'x', properties: { type: 'y' } }, undefined];
     const { queue, client } = await start(t, (body) => results[Number(body)]);
     expect((await client.call(queue, '0')).body).toEqual(Buffer.of(255));
@@ -59,7 +89,7 @@ onBothTransports((setup) => {
     expect((await client.call(queue, '2')).body).toHaveLength(0);
   });
 
-  test('it survives whatever a handler throws or gives', async (t) => {
+  test('it survives whatever a handler throws or returns', async (t) => {
     const failures: [() => any, string][] = [
       [() => Promise.reject(new Error('plain')), 'plain'],
       [() => Promise.reject('text'), 'text'],

@@ -1,0 +1,157 @@
+/**
+ * What `Consumer` leaves in the broker: the names and arguments of its queues, and its headers.
+ * Messages outlive versions of this library, so this is a contract: format 1 in docs/services.md.
+ */
+import { Buffer } from 'node:buffer';
+import type { Delivery } from '../client/vocabulary.js';
+import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
+import type { FieldTable } from '../codec/table.js';
+
+const QUEUE = 'x-pika-queue';
+const EXCHANGE = 'x-pika-exchange';
+const ROUTING_KEY = 'x-pika-routing-key';
+const ATTEMPTS = 'x-pika-attempts';
+const ERROR = 'x-pika-error';
+const PARKED_AT = 'x-pika-parked-at';
+const DEATH = 'x-pika-death';
+
+/** Headers that the broker would act on again, and the names under which a copy keeps them. */
+const RENAMED = { CC: 'x-pika-cc', BCC: 'x-pika-bcc', 'x-stream-offset': 'x-pika-stream-offset' };
+/** The broker's notes on one delivery, which are not true of a copy. */
+const LEFT_OUT = /^x-((delivery|acquired)-count|death|(first|last)-death-(queue|reason|exchange))$/;
+
+/** In characters. At three bytes each, it still fits the smallest frame. */
+const LONGEST_ERROR = 1000;
+const INT32_MAX = 2 ** 31 - 1;
+const PERSISTENT = 2;
+
+/** A queue that `Consumer` declares on first need. It is durable. */
+export interface Destination {
+  readonly queue: string;
+  readonly arguments: FieldTable;
+}
+
+/** The queue where messages wait for `milliseconds`, and from which the broker returns them. */
+export function holdingQueue(queue: string, milliseconds: number): Destination {
+  return {
+    queue: `${queue}.retry.${milliseconds}ms`,
+    arguments: {
+      'x-queue-type': 'quorum',
+      'x-message-ttl': milliseconds,
+      'x-dead-letter-exchange': '',
+      'x-dead-letter-routing-key': queue,
+      'x-dead-letter-strategy': 'at-least-once',
+      'x-overflow': 'reject-publish',
+    },
+  };
+}
+
+/** With RabbitMQ 4's own delivery limit, looking at a parked message 20 times would delete it. */
+export function deadQueue(name: string): Destination {
+  return { queue: name, arguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': INT32_MAX } };
+}
+
+export const defaultDeadQueue = (queue: string): string => `${queue}.dead`;
+
+/** Returns the queue that a copy was made from, or nothing if the message is no copy. */
+export function sourceQueue({ headers }: BasicProperties): string | undefined {
+  const queue = headers?.[QUEUE];
+  return typeof queue === 'string' ? queue : undefined;
+}
+
+/**
+ * If a delivery is a copy of a message of `queue`, restores its first exchange and routing key.
+ * Returns how many attempts it has had. Anyone can set a header, so a bad value counts as none.
+ */
+export function restore(queue: string, [method, { headers }]: Delivery): number {
+  if (headers === null || headers[QUEUE] !== queue) return 0;
+  const { [EXCHANGE]: exchange, [ROUTING_KEY]: routing_key, [ATTEMPTS]: attempts } = headers;
+  if (typeof exchange === 'string' && typeof routing_key === 'string') {
+    Object.assign(method, { exchange, routing_key });
+  }
+  return countOf(attempts);
+}
+
+/** Returns how often a quorum queue has taken the message back. A publisher's own count is ignored. */
+export function redeliveries([method, { headers }]: Delivery): number {
+  return method.redelivered ? countOf(headers?.['x-delivery-count']) : 0;
+}
+
+function countOf(value: unknown): number {
+  const isCount = typeof value === 'number' && Number.isInteger(value);
+  return isCount && value > 0 && value < INT32_MAX ? value : 0;
+}
+
+/** The properties of a copy that goes to a holding queue. */
+export function retryProperties(queue: string, delivery: Delivery, attempts: number): Copy {
+  const [{ exchange, routing_key }, properties] = delivery;
+  const copy = copyOf(queue, properties);
+  Object.assign(copy.headers, {
+    [QUEUE]: queue,
+    [EXCHANGE]: exchange,
+    [ROUTING_KEY]: routing_key,
+    [ATTEMPTS]: attempts,
+  });
+  return copy;
+}
+
+/** The properties of a copy that goes to the dead queue. */
+export function parkedProperties(
+  queue: string,
+  delivery: Delivery,
+  attempts: number,
+  reason: unknown,
+): Copy {
+  const copy = retryProperties(queue, delivery, attempts);
+  Object.assign(copy.headers, { [ERROR]: errorText(reason), [PARKED_AT]: new Date() });
+  copy.delivery_mode = PERSISTENT;
+  return copy;
+}
+
+/** The properties of a parked copy whose own headers leave no room in the frame for ours. */
+export function bareProperties(queue: string, properties: BasicProperties): Copy {
+  const copy = copyOf(queue, properties);
+  for (const name of Object.keys(copy.headers)) {
+    if (name.startsWith('x-pika-')) delete copy.headers[name];
+  }
+  copy.delivery_mode = PERSISTENT;
+  return copy;
+}
+
+/** The properties of a parked message that goes back to `queue`, with fresh attempts. */
+export const requeuedProperties = copyOf;
+
+type Copy = BasicProperties & { headers: FieldTable };
+
+/** Copies properties, and moves all that the broker would act on again into headers of ours. */
+function copyOf(queue: string, properties: BasicProperties): Copy {
+  const copy = snapshotProperties(properties).properties;
+  const headers = copy.headers ?? {};
+  if (copy.expiration !== null) headers['x-pika-expiration'] = copy.expiration;
+  if (copy.user_id !== null) headers['x-pika-user-id'] = copy.user_id;
+  for (const [name, ours] of Object.entries(RENAMED)) {
+    if (headers[name] !== undefined) headers[ours] = headers[name];
+    delete headers[name];
+  }
+  const deaths = headers['x-death'];
+  if (Array.isArray(deaths)) {
+    const others = deaths.filter((death) => !isFromHoldingQueue(queue, death));
+    if (others.length > 0) headers[DEATH] = others;
+  }
+  for (const name of Object.keys(headers)) if (LEFT_OUT.test(name)) delete headers[name];
+  for (const name of [ATTEMPTS, ERROR, PARKED_AT]) delete headers[name];
+  return Object.assign(copy, { headers, expiration: null, user_id: null });
+}
+
+function isFromHoldingQueue(queue: string, death: unknown): boolean {
+  const name = (death as { queue?: unknown } | null)?.queue;
+  return typeof name === 'string' && name.startsWith(`${queue}.retry.`);
+}
+
+/** Returns an error's message, cut to fit in a header. It never includes the stack. */
+export function errorText(error: unknown): string {
+  const { message = error } = Object(error) as { message?: unknown };
+  const text = typeof message === 'string' || typeof message === 'number' ? `${message}` : '';
+  // A round trip through UTF-8 mends a surrogate pair that the cut has split.
+  return Buffer.from(text.slice(0, LONGEST_ERROR)).toString() || 'The handler failed';
+}

@@ -1,0 +1,245 @@
+/**
+ * Replies: how both servers make and send them, and how both clients read them. On the wire they
+ * use plain `reply_to` and `correlation_id`, as RabbitMQ's tutorial does.
+ */
+import { Buffer } from 'node:buffer';
+import { callable, nullable, text, wrongType } from '../base/checks.js';
+import {
+  ChannelClosedByBroker,
+  ProtocolSyntaxError,
+  RpcRemoteError,
+  ShortStringTooLong,
+} from '../base/exceptions.js';
+import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
+import { isPlainObject } from '../base/keywords.js';
+import type { Body, PublishKeywords } from '../client/channel-keywords.js';
+import { messageBody, messageProperties } from '../client/signatures.js';
+import { tracing } from '../client/tracing.js';
+import {
+  BasicProperties,
+  snapshotProperties,
+  type PropertiesInput,
+  type PropertiesKeywords,
+} from '../codec/properties.js';
+import type { Basic } from '../codec/spec.js';
+import { errorText } from '../consumer/stored-format.js';
+import { discard, resultOf, type AnyChannel, type Steps } from '../consumer/steps.js';
+
+/** The answer to an RPC call. */
+export interface RpcReply {
+  /** What the handler returned. */
+  body: Buffer;
+  /** The reply's properties, with the call's `correlation_id`. */
+  properties: BasicProperties;
+}
+
+/** What a handler returns: a body, a body or JSON with properties, or nothing for an empty reply. */
+export type RpcResult =
+  | Body
+  | {
+      /** The reply's body. */
+      body: Body;
+      /** The reply's properties. `correlation_id` is filled in. */
+      properties?: PropertiesInput | null;
+    }
+  | {
+      /** A value to send as JSON. It sets `content_type`, unless the properties have one. */
+      json: unknown;
+      /** The reply's properties. `correlation_id` is filled in. */
+      properties?: PropertiesInput | null;
+    }
+  | null
+  | undefined
+  | void;
+
+/** The keywords that both RPC servers take. */
+export interface BlockingRpcServerKeywords {
+  /**
+   * Is called with what the handler throws, stack and all, and with the error of a reply that
+   * could not be sent. What this hook throws comes out of `serve_forever()`.
+   */
+  on_error?: ((error: unknown, body: Buffer, properties: BasicProperties) => unknown) | null;
+}
+
+/** A server's checked arguments. */
+export interface Service extends Required<BlockingRpcServerKeywords> {
+  readonly queue: string;
+  readonly handler: (body: Buffer, properties: BasicProperties) => unknown;
+  /** Seconds for which a reply waits for the broker, or `null` for the API's default. */
+  readonly replyTimeout: number | null;
+}
+
+export const SERVICE_CHECKS = { queue: text, handler: callable, on_error: nullable(callable) };
+
+/** The checked body and properties of a request or a reply. */
+export interface Content {
+  readonly body: Body;
+  readonly properties: PropertiesInput | null;
+}
+
+const ERROR_HEADER = 'x-rpc-error';
+const RESULT = "the handler's result";
+/** A body of this many bytes or characters may be over the broker's `max_message_size`. */
+export const LARGE_BODY = 2 ** 20;
+
+/** Checks `body` or `json`, whichever is given, and the properties. */
+export function contentOf(
+  { body, json, properties }: { body?: unknown; json?: unknown; properties?: unknown },
+  name: string,
+): Content {
+  const checked = messageProperties(properties, 'properties');
+  if (json === undefined) return { body: messageBody(body, name), properties: checked };
+  if (body !== undefined) throw new TypeError("Give 'body' or 'json', not both");
+  return jsonMessage(json, checked, false);
+}
+
+function jsonMessage(value: unknown, given: PropertiesInput | null, _persistent: boolean): Content {
+  const body = JSON.stringify(value) as string | undefined;
+  if (body === undefined) throw wrongType('json', 'a value that JSON can hold', value);
+  const content_type = given?.content_type ?? 'application/json';
+  return { body, properties: withProperties(given, { content_type }) };
+}
+
+/** Returns the user's properties with some replaced, in a new object. */
+export function withProperties(
+  given: PropertiesInput | null,
+  own: PropertiesKeywords,
+): PropertiesKeywords {
+  if (given === null) return own;
+  if (isPlainObject(given)) return { ...given, ...own };
+  return Object.assign(new BasicProperties(), given, own);
+}
+
+/** Returns a reply, or the error that it carries. */
+export function readReply(properties: BasicProperties, body: Buffer): RpcReply | RpcRemoteError {
+  const error = properties.headers?.[ERROR_HEADER] ?? false;
+  if (error === false) return { body, properties };
+  const isText = typeof error === 'string' || error instanceof Uint8Array;
+  return new RpcRemoteError(isText ? Buffer.from(error).toString() : 'The handler failed');
+}
+
+/**
+ * Runs the handler, replies, and then acks. If the handler or its reply fails, the caller is told.
+ * A failure that the caller cannot be told of rejects the request, so that a dead-letter exchange
+ * can keep it. A request whose reply was only cut short, by an outage or by Ctrl+C, is requeued.
+ */
+export function* answer(
+  service: Service,
+  channel: AnyChannel,
+  method: Basic.Deliver,
+  request: BasicProperties,
+  body: Buffer,
+): Steps<void> {
+  const { queue, handler, on_error } = service;
+  const { tracer } = tracing;
+  let settlement: Settlement = 'requeue';
+  let isReplying = false;
+  try {
+    const result = yield tracer === null
+      ? handler(body, request)
+      : tracer.serve(queue, () => handler(body, request));
+    if (request.reply_to) {
+      const reply = contentOfResult(result);
+      isReplying = true;
+      yield* send(service, channel, method, request, reply);
+    }
+    settlement = 'ack';
+  } catch (error) {
+    if (error instanceof KeyboardInterrupt) throw error;
+    if (!isReplying || isRefusal(error)) {
+      settlement = yield* sendError(service, channel, method, request, error);
+    }
+    yield on_error?.(error, body, request);
+  } finally {
+    if (channel.is_open) settle(channel, method.delivery_tag, settlement);
+  }
+}
+
+type Settlement = 'ack' | 'reject' | 'requeue';
+
+function settle(channel: AnyChannel, tag: number, settlement: Settlement): void {
+  if (settlement === 'ack') channel.basic_ack(tag);
+  else if (settlement === 'reject') channel.basic_reject(tag, false);
+  else channel.basic_nack(tag);
+}
+
+/** Checks what a handler returned. */
+function contentOfResult(result: unknown): Content {
+  if (!isPlainObject(result)) return { body: messageBody(result ?? '', RESULT), properties: null };
+  if (result['body'] === undefined && result['json'] === undefined) {
+    throw wrongType(RESULT, 'a body, { body, properties } or { json, properties }', result);
+  }
+  const content = contentOf(result, RESULT);
+  if (content.properties?.headers?.[ERROR_HEADER] === undefined) return content;
+  // A handler that passes on its request's headers has not failed, whatever they say.
+  const { properties } = snapshotProperties(content.properties);
+  delete properties.headers?.[ERROR_HEADER];
+  return { body: content.body, properties };
+}
+
+/** Tells the caller of a failure: its message, never its stack. Returns how to settle the request. */
+function* sendError(
+  service: Service,
+  channel: AnyChannel,
+  method: Basic.Deliver,
+  request: BasicProperties,
+  error: unknown,
+): Steps<Settlement> {
+  if (!request.reply_to) return 'reject';
+  const properties = { headers: { [ERROR_HEADER]: errorText(error) } };
+  try {
+    yield* send(service, channel, method, request, { body: '', properties });
+    return 'ack';
+  } catch (obstacle) {
+    if (obstacle instanceof KeyboardInterrupt) throw obstacle;
+    return isRefusal(obstacle) ? 'reject' : 'requeue';
+  }
+}
+
+/**
+ * Publishes a reply. The broker refuses a publish by closing its channel, which would return every
+ * running request to the queue. So a reply that it may refuse goes on a scratch channel, confirmed.
+ * That includes the reply to a redelivered request, which such a close may have brought back.
+ */
+function* send(
+  { replyTimeout: timeout }: Service,
+  channel: AnyChannel,
+  { redelivered }: Basic.Deliver,
+  { reply_to, correlation_id }: BasicProperties,
+  { body, properties }: Content,
+): Steps<void> {
+  const reply: PublishKeywords & { timeout: number | null } = {
+    exchange: '',
+    routing_key: reply_to ?? '',
+    body,
+    properties: withProperties(properties, { correlation_id }),
+    timeout,
+  };
+  if (!redelivered && body.length < LARGE_BODY && !properties?.user_id) {
+    try {
+      yield channel.basic_publish(reply);
+      return;
+    } catch (error) {
+      // The refusal may be that of an earlier reply.
+      if (!(error instanceof ChannelClosedByBroker)) throw error;
+    }
+  }
+  const scratch = yield* resultOf(channel.connection.channel({ timeout }));
+  try {
+    yield scratch.confirm_delivery({ timeout });
+    yield scratch.basic_publish(reply);
+  } finally {
+    discard(scratch);
+  }
+}
+
+/** Whether a publish failed for what it held, so that sending it again would fail again. */
+function isRefusal(error: unknown): boolean {
+  return [
+    TypeError,
+    RangeError,
+    ProtocolSyntaxError,
+    ShortStringTooLong,
+    ChannelClosedByBroker,
+  ].some((kind) => error instanceof kind);
+}
