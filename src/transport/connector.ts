@@ -39,7 +39,7 @@ export class Connector {
 
   start(): void {
     const { host, tls } = this.address;
-    if (isIP(host) !== 0) {
+    if (isIP(host) !== 0 || mustConnectByName()) {
       this.tryAll([host]);
       return;
     }
@@ -127,6 +127,16 @@ export class Connector {
     this.stop();
     this.host.failed(error);
   }
+}
+
+interface DenoRuntime {
+  permissions: { querySync(permission: { name: string }): { state: string } };
+}
+
+/** Deno's `--allow-net=NAME` covers only the addresses that `net.connect` resolves by itself. */
+function mustConnectByName(): boolean {
+  const { Deno } = globalThis as { Deno?: DenoRuntime };
+  return Deno !== undefined && Deno.permissions.querySync({ name: 'net' }).state !== 'granted';
 }
 
 /** Keeps the resolver's order within each family, so that one broken family delays the other once. */
