@@ -16,7 +16,7 @@ export function wrongType(name: string, expected: string, value: unknown): TypeE
   );
 }
 
-/** Gives `fallback` for an omitted argument. */
+/** Returns `fallback` for an omitted argument. */
 export function optional<T, Fallback = T>(
   check: Check<T>,
   fallback: Fallback,
@@ -55,6 +55,13 @@ export function seconds(value: unknown, name: string): number {
   if (typeof value !== 'number') throw wrongType(name, 'a number of seconds', value);
   if (!(value >= 0)) throw new RangeError(`'${name}' must be 0 or more seconds, not ${value}`);
   return value;
+}
+
+/** A duration that is more than zero. */
+export function positiveSeconds(value: unknown, name: string): number {
+  const duration = seconds(value, name);
+  if (duration === 0) throw new RangeError(`'${name}' must be more than 0 seconds`);
+  return duration;
 }
 
 export function plainObject(value: unknown, name: string): Record<string, unknown> {

@@ -3,7 +3,7 @@
  * Test for one with `error instanceof pika.exceptions.ChannelClosedByBroker`.
  * @module exceptions
  */
-import type { ReturnedMessage } from '../codec/returned-message.js';
+import { defineHidden } from './inspect.js';
 
 // Each class spells out its name, because a minifier renames classes.
 
@@ -159,20 +159,32 @@ export class ChannelClosedByClient extends ChannelClosed {
   override name = 'ChannelClosedByClient';
 }
 
+/**
+ * What the next two errors need of a `ReturnedMessage`. That class lies in a layer above, so its
+ * module declares their `messages` property.
+ * @inline
+ */
+interface Returned {
+  /** Where the message was sent. */
+  readonly method: Readonly<Record<'exchange' | 'routing_key', string>>;
+  /** Its properties. */
+  readonly properties: object;
+  /** Its body. */
+  readonly body: Uint8Array;
+}
+
 /** A `mandatory` message reached no queue. The channel stays open. */
 export class UnroutableError extends AMQPChannelError {
   override name = 'UnroutableError';
 
-  constructor(
-    /** The message that the broker sent back. */
-    readonly messages: ReturnedMessage[],
-  ) {
+  constructor(messages: readonly Returned[]) {
     const route = messages[0]?.method;
     super(
       route === undefined
         ? 'No queue took the message'
         : `No queue took the message sent to exchange '${route.exchange}' with routing key '${route.routing_key}'`,
     );
+    defineHidden(this, 'messages', messages);
   }
 }
 
@@ -181,11 +193,11 @@ export class NackError extends AMQPChannelError {
   override name = 'NackError';
 
   constructor(
-    /** The message, if the broker also sent it back; otherwise empty. */
-    readonly messages: ReturnedMessage[],
+    messages: readonly Returned[],
     message = 'The broker refused the message (basic.nack): a queue is full or unavailable',
   ) {
     super(message);
+    defineHidden(this, 'messages', messages);
   }
 }
 

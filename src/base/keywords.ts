@@ -1,7 +1,7 @@
 /** Python's calling convention: any positional prefix, then one plain object of keywords. */
 import { badArgument } from './call-site.js';
 
-/** Checks one argument and gives its clean value. `undefined` stands for an omitted argument. */
+/** Checks one argument and returns its clean value. `undefined` stands for an omitted argument. */
 export type Check<T> = (value: unknown, name: string) => T;
 
 /** The values of a call, by parameter name. */
@@ -10,16 +10,16 @@ export type Bound<Checks> = {
 };
 
 /** Spellings that pika 0.x used, by call: old keyword to current keyword. */
-const OLD_KEYWORDS: Readonly<Record<string, Readonly<Record<string, string>>>> = {
-  basic_consume: { no_ack: 'auto_ack', consumer_callback: 'on_message_callback' },
-  basic_get: { no_ack: 'auto_ack' },
-  basic_qos: { all_channels: 'global_qos' },
-  consume: { no_ack: 'auto_ack' },
-  exchange_declare: { type: 'exchange_type' },
-  ConnectionParameters: { heartbeat_interval: 'heartbeat' },
-};
+const OLD_KEYWORDS = new Map<string, Readonly<Record<string, string>>>([
+  ['basic_consume', { no_ack: 'auto_ack', consumer_callback: 'on_message_callback' }],
+  ['basic_get', { no_ack: 'auto_ack' }],
+  ['basic_qos', { all_channels: 'global_qos' }],
+  ['consume', { no_ack: 'auto_ack' }],
+  ['exchange_declare', { type: 'exchange_type' }],
+  ['ConnectionParameters', { heartbeat_interval: 'heartbeat' }],
+]);
 
-/** The parameters that people give a plain object by position, and what to write instead. */
+/** Parameters for which people pass a plain object by position, and what to write instead. */
 const MISTAKEN_FOR_KEYWORDS = new Map<string | undefined, string>([
   ['arguments', 'a table goes in as { arguments: { ... } }'],
   ['properties', 'properties go in as { properties: { ... } }'],
@@ -30,7 +30,7 @@ const AS_CREDENTIALS =
   'A login goes in as { credentials: new PlainCredentials(username, password) }.';
 const AS_URL = 'A URL goes in by itself, or as new URLParameters(url).';
 
-/** Keywords of other clients that no near spelling would mend, by call, and what to write instead. */
+/** Keywords of other clients that look like none of ours, and what to write instead. */
 const FOREIGN_KEYWORDS = new Map([
   ['ConnectionParameters user', AS_CREDENTIALS],
   ['ConnectionParameters username', AS_CREDENTIALS],
@@ -38,13 +38,11 @@ const FOREIGN_KEYWORDS = new Map([
   ['ConnectionParameters url', AS_URL],
   ['ConnectionParameters uri', AS_URL],
   ['ConnectionParameters vhost', "Did you mean 'virtual_host'?"],
+  ['ConnectionParameters hostname', "Did you mean 'host'?"],
+  ['basic_consume noAck', "Did you mean 'auto_ack'?"],
+  ['basic_get noAck', "Did you mean 'auto_ack'?"],
+  ['consume noAck', "Did you mean 'auto_ack'?"],
 ]);
-
-/** The name that pika 1.x gives to a keyword of `call`. */
-export function currentKeyword(call: string, keyword: string): string {
-  const old = OLD_KEYWORDS[call];
-  return old !== undefined && Object.hasOwn(old, keyword) ? (old[keyword] as string) : keyword;
-}
 
 /** True for an object literal, also one from another realm (a test runner's sandbox). */
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
@@ -60,6 +58,24 @@ export function isPlainObject(value: unknown): value is Record<string, unknown> 
 /** {@link isPlainObject}, with a short cut for a literal: asking for a prototype is slow. */
 function isKeywords(value: unknown): value is Record<string, unknown> {
   return (value as object | null | undefined)?.constructor === Object || isPlainObject(value);
+}
+
+/**
+ * Whether `object` has `key` only because some library added it to `Object.prototype`, in any realm.
+ * Hot loops first ask `Object.prototype.hasOwnProperty.call`, which V8 answers from the state of a
+ * `for...in` loop at no cost.
+ */
+export function isFromObjectPrototype(object: object, key: string): boolean {
+  let owner = object as object | null;
+  while (owner !== null && !Object.hasOwn(owner, key)) {
+    owner = Object.getPrototypeOf(owner) as object | null;
+  }
+  return owner !== null && Object.hasOwn(owner, 'isPrototypeOf');
+}
+
+/** Returns a copy with no prototype, in which an absent key is `undefined` whatever `Object.prototype` has. */
+export function ownProperties<T extends object>(object: T): T {
+  return Object.assign(Object.create(null) as T, object);
 }
 
 /** The parameters of one call, in positional order, each with its default and check. */
@@ -80,7 +96,7 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
     this.positional =
       firstKeywordOnly === undefined ? this.names.length : this.names.indexOf(firstKeywordOnly);
     this.names.forEach((name, slot) => this.slots.set(name, slot));
-    for (const [old, name] of Object.entries(OLD_KEYWORDS[call] ?? {})) {
+    for (const [old, name] of Object.entries(OLD_KEYWORDS.get(call) ?? {})) {
       this.slots.set(old, this.names.indexOf(name));
     }
   }
@@ -99,7 +115,7 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
     return bound as Bound<Checks>;
   }
 
-  /** The arguments in positional order, unchecked: for hot calls that check their own. */
+  /** Returns the arguments in positional order, unchecked, for hot calls that check their own. */
   arrange(args: readonly unknown[]): readonly unknown[] {
     const keywords = args.length === 0 ? undefined : args[args.length - 1];
     const hasKeywords = isKeywords(keywords);
@@ -110,6 +126,8 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
     const values = new Array<unknown>(this.names.length);
     for (let slot = 0; slot < count; slot++) values[slot] = args[slot];
     for (const keyword in keywords) {
+      const isOwn = Object.prototype.hasOwnProperty.call(keywords, keyword);
+      if (!isOwn && isFromObjectPrototype(keywords, keyword)) continue;
       const slot = this.slots.get(keyword);
       if (slot === undefined) throw this.unknownKeyword(keyword, count);
       const value = keywords[keyword];
@@ -122,7 +140,7 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
     return values;
   }
 
-  /** A forwarded optional `keywords` argument arrives as a trailing `undefined`. */
+  /** Throws for extra arguments, unless they are `undefined`, as a forwarded optional one is. */
   private refuseExtra(args: readonly unknown[], count: number): void {
     if (args.slice(this.positional, count).every((value) => value === undefined)) return;
     throw new TypeError(
@@ -141,23 +159,49 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
   }
 }
 
-/** Says that `owner` has no keyword `name`, and which of `valid` comes nearest. */
+/** Says that `owner` has no keyword `name`, and suggests similar ones or else lists all. */
 export function unknownNameMessage(owner: string, name: string, valid: readonly string[]): string {
-  const distances = valid.map((candidate) => editDistance(name.slice(0, 64), candidate));
-  const nearest = valid[distances.indexOf(Math.min(...distances))];
-  const hint = nearest === undefined ? 'It takes none.' : `Did you mean '${nearest}'?`;
+  const similar = similarNames(name.slice(0, 64), valid).map((candidate) => `'${candidate}'`);
+  const hint =
+    similar.length > 0
+      ? `Did you mean ${similar.join(' or ')}?`
+      : `It takes ${valid.length === 0 ? 'none' : valid.join(', ')}.`;
   return `${owner} got an unknown keyword '${name}'. ${hint}`;
 }
 
+/** Returns the names that `name` is a slip for, or else those that it shortens or extends. */
+function similarNames(name: string, valid: readonly string[]): string[] {
+  const wanted = snakeCase(name);
+  const distances = valid.map((candidate) => editDistance(wanted, candidate));
+  const least = Math.min(...distances, Math.floor(wanted.length / 4));
+  const slips = valid.filter((_, index) => distances[index] === least);
+  if (slips.length > 0 || wanted.length < 3) return slips;
+  return valid.filter(
+    (candidate) => `_${candidate}`.includes(`_${wanted}`) || wanted.startsWith(`${candidate}_`),
+  );
+}
+
+/** Turns `frameMax` and `frame-max` into `frame_max`. */
+export function snakeCase(name: string): string {
+  return name
+    .replace(/([a-z])([A-Z])/g, '$1_$2')
+    .replaceAll('-', '_')
+    .toLowerCase();
+}
+
+/** Counts the letters to insert, delete or replace, and the neighbours to swap. */
 function editDistance(from: string, to: string): number {
+  let before: number[] = [];
   let row = Array.from({ length: to.length + 1 }, (_, column) => column);
   for (let i = 0; i < from.length; i++) {
     const next = [i + 1];
     for (let j = 0; j < to.length; j++) {
-      const replace = (row[j] as number) + (from[i]?.toLowerCase() === to[j] ? 0 : 1);
-      next.push(Math.min(replace, (row[j + 1] as number) + 1, (next[j] as number) + 1));
+      const replace = (row[j] as number) + (from[i] === to[j] ? 0 : 1);
+      const isSwap = i > 0 && j > 0 && from[i] === to[j - 1] && from[i - 1] === to[j];
+      const swap = isSwap ? (before[j - 1] as number) + 1 : Infinity;
+      next.push(Math.min(replace, swap, (row[j + 1] as number) + 1, (next[j] as number) + 1));
     }
-    row = next;
+    [before, row] = [row, next];
   }
   return row[to.length] as number;
 }

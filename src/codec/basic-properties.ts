@@ -1,16 +1,21 @@
-import type { Buffer } from 'node:buffer';
 import { isPlainObject, Signature } from '../base/keywords.js';
 import { epochSeconds, isDate, type FieldTable } from './field-value.js';
 import type { Origin } from './origin.js';
+import * as flags from './property-flags.js';
+import { describe } from './python-repr.js';
+import type { MessageHeaders, TableInput } from './table-types.js';
 
-/** A message's properties as a plain object. One that is `null` or left out is not sent. */
-export interface PropertiesKeywords {
+/**
+ * A message's properties as a plain object. One that is `null` or left out is not sent.
+ * @typeParam Headers The type of `headers`. Calls take any {@link TableInput}.
+ */
+export interface PropertiesKeywords<Headers = FieldTable> {
   /** The body's MIME type, such as `'application/json'`. */
   content_type?: string | null | undefined;
   /** How the body is encoded, such as `'gzip'`. */
   content_encoding?: string | null | undefined;
   /** The application's own values. `CC` and `BCC` are arrays of further routing keys. */
-  headers?: FieldTable | null | undefined;
+  headers?: Headers | null | undefined;
   /** 2 (`DeliveryMode.Persistent`) has a durable queue keep the message on disk. */
   delivery_mode?: number | null | undefined;
   /** From 0 to 255; higher goes first in a priority queue. */
@@ -36,13 +41,13 @@ export interface PropertiesKeywords {
 }
 
 /** What a publish takes as its properties: a `BasicProperties`, or a plain object with its keys. */
-export type PropertiesInput = BasicProperties | PropertiesKeywords;
+export type PropertiesInput<Headers = FieldTable> = BasicProperties | PropertiesKeywords<Headers>;
 
 /** The properties in pika's positional order. */
 export type PropertiesPositional = [
   content_type?: string | null,
   content_encoding?: string | null,
-  headers?: FieldTable | null,
+  headers?: TableInput | null,
   delivery_mode?: number | null,
   priority?: number | null,
   correlation_id?: string | null,
@@ -56,12 +61,14 @@ export type PropertiesPositional = [
   cluster_id?: string | null,
 ];
 
-/** Where received properties lie: `start` is the offset of their flags. */
+/** What received properties were on arrival, as far as sending them again needs to know. */
 export interface PropertiesSource {
-  readonly bytes: Buffer;
-  readonly start: number;
+  readonly unusedFlags: number;
+  readonly expiration: string | null;
+  /** A shallow copy of the headers. */
+  readonly headers: FieldTable | null;
   /** Set if the headers have wire types that the default encoding would not keep. */
-  readonly headers: Origin | undefined;
+  readonly headersOrigin: Origin | undefined;
 }
 
 /** Values are checked when they are published, as in pika. */
@@ -86,44 +93,17 @@ const SIGNATURE = new Signature('BasicProperties', {
 
 export const PROPERTY_NAMES = SIGNATURE.names;
 
-/** The first key of `keywords` that names no property. A switch, as it runs for every publish. */
-export function unknownProperty(keywords: object): string | undefined {
-  for (const key in keywords) {
-    switch (key) {
-      case 'content_type':
-      case 'delivery_mode':
-      case 'headers':
-      case 'correlation_id':
-      case 'reply_to':
-      case 'message_id':
-      case 'timestamp':
-      case 'type':
-      case 'app_id':
-      case 'content_encoding':
-      case 'priority':
-      case 'expiration':
-      case 'user_id':
-      case 'cluster_id':
-        break;
-      default:
-        return key;
-    }
-  }
-  return undefined;
-}
-
-function keywordsOf(args: readonly unknown[]): PropertiesKeywords {
-  const first = args[0];
-  if (args.length === 1) {
-    if (first instanceof BasicProperties) return first;
-    if (isPlainObject(first) && unknownProperty(first) === undefined) return first;
-  }
-  return SIGNATURE.bind(args) as PropertiesKeywords;
-}
-
-// The class sets these two, so that its source is in reach of the codec but not of its users.
+// The class assigns these two, so that the codec can reach its private source and users cannot.
 export let sourceOf: (properties: object) => PropertiesSource | undefined;
 export let setSource: (properties: BasicProperties, source: PropertiesSource) => void;
+
+// An interface can give `headers` a wider type for writing while it stays an ordinary field.
+// eslint-disable-next-line @typescript-eslint/no-unsafe-declaration-merging
+export interface BasicProperties {
+  /** The application's own values, and those that the broker adds, such as `x-death`. */
+  get headers(): MessageHeaders | null;
+  set headers(value: TableInput | null);
+}
 
 /**
  * A message's properties. Each is `null` when absent, and is checked when the message is published.
@@ -131,6 +111,7 @@ export let setSource: (properties: BasicProperties, source: PropertiesSource) =>
  * Received properties that are published again go out byte for byte. After a change, the header
  * values that were left alone still keep their wire types.
  */
+// eslint-disable-next-line @typescript-eslint/no-unsafe-declaration-merging
 export class BasicProperties {
   /** The name of this class in pika. */
   static readonly NAME = 'BasicProperties';
@@ -138,33 +119,31 @@ export class BasicProperties {
   static readonly INDEX = 60;
 
   /** The body's MIME type, such as `'application/json'`. */
-  content_type: string | null = null;
+  declare content_type: string | null;
   /** How the body is encoded, such as `'gzip'`. */
-  content_encoding: string | null = null;
-  /** The application's own values, and those that the broker adds, such as `x-death`. */
-  headers: FieldTable | null = null;
+  declare content_encoding: string | null;
   /** 2 (`DeliveryMode.Persistent`) has a durable queue keep the message on disk. */
-  delivery_mode: number | null = null;
+  declare delivery_mode: number | null;
   /** From 0 to 255; higher goes first in a priority queue. */
-  priority: number | null = null;
+  declare priority: number | null;
   /** Ties a reply to its request. One that is not UTF-8 still encodes back to the same bytes. */
-  correlation_id: string | null = null;
+  declare correlation_id: string | null;
   /** The queue that a reply should go to. */
-  reply_to: string | null = null;
+  declare reply_to: string | null;
   /** How long the message may wait in a queue: milliseconds, as a string such as `'60000'`. */
-  expiration: string | null = null;
+  declare expiration: string | null;
   /** The application's identifier for the message. */
-  message_id: string | null = null;
+  declare message_id: string | null;
   /** Whole seconds since 1970. A `bigint` only beyond the safe range. */
-  timestamp: number | bigint | null = null;
+  declare timestamp: number | bigint | null;
   /** The application's name for this kind of message. */
-  type: string | null = null;
+  declare type: string | null;
   /** The broker closes the channel unless this is the user who logged in. */
-  user_id: string | null = null;
+  declare user_id: string | null;
   /** The publishing application. */
-  app_id: string | null = null;
+  declare app_id: string | null;
   /** Obsolete. */
-  cluster_id: string | null = null;
+  declare cluster_id: string | null;
   /**
    * @deprecated Not a property of a message, and ignored, as in pika. Some tutorials set it to
    * `false`, which is harmless; `true` is a compile error, because it would persist nothing. Use
@@ -185,35 +164,65 @@ export class BasicProperties {
    * `new BasicProperties({ content_type: 'text/plain', delivery_mode: 2 })`.
    * @throws TypeError for an unknown keyword, naming the nearest valid one.
    */
-  constructor(keywords?: PropertiesKeywords);
+  constructor(keywords?: PropertiesKeywords<TableInput>);
   /** By position, in pika's order. A last plain object is always the keywords, never `headers`. */
   constructor(...args: PropertiesPositional);
   /** Some by position, and the rest as keywords. */
   constructor(
     content_type: string | null,
-    ...args: [...positional: PropertiesPositional[number][], keywords: PropertiesKeywords]
+    ...args: [
+      ...positional: PropertiesPositional[number][],
+      keywords: PropertiesKeywords<TableInput>,
+    ]
   );
   constructor(...args: unknown[]) {
-    if (args.length !== 0) assign(this, keywordsOf(args));
+    this.content_type = null;
+    this.content_encoding = null;
+    this.headers = null;
+    this.delivery_mode = null;
+    this.priority = null;
+    this.correlation_id = null;
+    this.reply_to = null;
+    this.expiration = null;
+    this.message_id = null;
+    this.timestamp = null;
+    this.type = null;
+    this.user_id = null;
+    this.app_id = null;
+    this.cluster_id = null;
+    if (args.length !== 0) assign(this, args);
+  }
+
+  /** Returns the properties that are set, as pika prints them: `<BasicProperties(['type=a'])>`. */
+  toString(): string {
+    return describe(BasicProperties.NAME, this);
   }
 }
 
-function assign(properties: BasicProperties, keywords: PropertiesKeywords): void {
-  properties.content_type = keywords.content_type ?? null;
-  properties.content_encoding = keywords.content_encoding ?? null;
-  properties.headers = keywords.headers ?? null;
-  properties.delivery_mode = keywords.delivery_mode ?? null;
-  properties.priority = keywords.priority ?? null;
-  properties.correlation_id = keywords.correlation_id ?? null;
-  properties.reply_to = keywords.reply_to ?? null;
-  properties.expiration = keywords.expiration ?? null;
-  properties.message_id = keywords.message_id ?? null;
-  const { timestamp } = keywords;
-  if (timestamp !== undefined) {
-    properties.timestamp = isDate(timestamp) ? epochSeconds(timestamp) : timestamp;
+function assign(p: BasicProperties, args: readonly unknown[]): void {
+  let given = args[0] as PropertiesKeywords;
+  let named = flags.UNKNOWN;
+  if (args.length === 1 && given instanceof BasicProperties) named = flags.ALL;
+  else if (args.length === 1 && isPlainObject(args[0])) named = flags.namedIn(given);
+  if (named & flags.UNKNOWN) {
+    given = SIGNATURE.bind(args) as PropertiesKeywords;
+    named = flags.ALL;
   }
-  properties.type = keywords.type ?? null;
-  properties.user_id = keywords.user_id ?? null;
-  properties.app_id = keywords.app_id ?? null;
-  properties.cluster_id = keywords.cluster_id ?? null;
+  if (named & flags.CONTENT_TYPE) p.content_type = given.content_type ?? null;
+  if (named & flags.CONTENT_ENCODING) p.content_encoding = given.content_encoding ?? null;
+  if (named & flags.HEADERS) p.headers = given.headers ?? null;
+  if (named & flags.DELIVERY_MODE) p.delivery_mode = given.delivery_mode ?? null;
+  if (named & flags.PRIORITY) p.priority = given.priority ?? null;
+  if (named & flags.CORRELATION_ID) p.correlation_id = given.correlation_id ?? null;
+  if (named & flags.REPLY_TO) p.reply_to = given.reply_to ?? null;
+  if (named & flags.EXPIRATION) p.expiration = given.expiration ?? null;
+  if (named & flags.MESSAGE_ID) p.message_id = given.message_id ?? null;
+  if (named & flags.TIMESTAMP) {
+    const { timestamp = null } = given;
+    p.timestamp = isDate(timestamp) ? epochSeconds(timestamp) : timestamp;
+  }
+  if (named & flags.TYPE) p.type = given.type ?? null;
+  if (named & flags.USER_ID) p.user_id = given.user_id ?? null;
+  if (named & flags.APP_ID) p.app_id = given.app_id ?? null;
+  if (named & flags.CLUSTER_ID) p.cluster_id = given.cluster_id ?? null;
 }

@@ -15,7 +15,7 @@ import { getUint16, getUint32 } from './integers.js';
 import { MAX_BODY_SIZE, MAX_FRAME_SIZE } from './limits.js';
 import { readMethod } from './method-codec.js';
 import type { AMQPMethod } from './method.js';
-import { readProperties } from './properties-decoder.js';
+import { readProperties } from './properties.js';
 import { Reader } from './reader.js';
 
 /** Receives frames, each only once all of it has arrived and proved well-formed. */
@@ -98,7 +98,7 @@ export class FrameDecoder {
     }
   }
 
-  /** Adds to a frame that spans chunks, and gives the offset of the first byte not used. */
+  /** Adds to a frame that spans chunks, and returns the offset of the first byte not used. */
   private gather(chunk: Buffer, from: number): number {
     let at = from;
     while (this.headLength < FRAME_HEADER_SIZE) {

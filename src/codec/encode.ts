@@ -42,7 +42,7 @@ const ACK_INDEX = Basic.Ack.INDEX;
 /** From this many characters on, Buffer's own encoder repays the cost of calling it. */
 const NATIVE_TEXT_LENGTH = 32;
 
-/** Starts a frame and makes room for `room` bytes of payload. Gives the payload's offset. */
+/** Starts a frame and makes room for `room` bytes of payload. Returns the payload's offset. */
 function beginFrame(w: Writer, type: number, channel: number, room: number): number {
   w.ensure(FRAME_OVERHEAD + room);
   const { buffer, offset } = w;
@@ -51,7 +51,7 @@ function beginFrame(w: Writer, type: number, channel: number, room: number): num
   return (w.offset = offset + FRAME_HEADER_SIZE);
 }
 
-/** Ends the frame whose payload starts at `payload`, and gives the whole frame's size. */
+/** Ends the frame whose payload starts at `payload`, and returns the whole frame's size. */
 function endFrame(w: Writer, payload: number): number {
   const size = w.offset - payload;
   put32(w.buffer, payload - 4, size);

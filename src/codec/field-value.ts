@@ -52,6 +52,11 @@ export class TypedField<Value = unknown> {
   }
 }
 
+/** Returns the value of `key` in a table, and never one that a library added to `Object.prototype`. */
+export function ownValue(table: FieldTable | null | undefined, key: string): FieldValue {
+  return table && Object.hasOwn(table, key) ? table[key] : undefined;
+}
+
 /** True also for bytes from another realm, such as a test runner's sandbox. */
 export function isBytes(value: unknown): value is Uint8Array {
   return ArrayBuffer.isView(value) && (value as Uint8Array)[Symbol.toStringTag] === 'Uint8Array';

@@ -11,6 +11,7 @@ import {
 } from './field-value.js';
 import { putBig64 } from './integers.js';
 import { writeValue } from './table-encoder.js';
+import type { FieldInput, TableInput } from './table-types.js';
 import * as tags from './tags.js';
 import { collect } from './writer.js';
 
@@ -111,15 +112,13 @@ export const field = {
   bytes: (value: string | Uint8Array): TypedField<string | Uint8Array> =>
     stringField('bytes', tags.BYTES, value),
   /** An array, tag `A`. */
-  array: (value: readonly FieldValue[]): TypedField<readonly FieldValue[]> => {
+  array: (value: readonly FieldInput[]): TypedField<readonly FieldValue[]> => {
     if (!Array.isArray(value)) throw wrongType('field.array', 'an array', value);
     return plainField<readonly FieldValue[]>('array', value);
   },
   /** A nested table, tag `F`. */
-  table: (value: FieldTable): TypedField<FieldTable> => {
-    plainObject(value, 'field.table');
-    return plainField('table', value);
-  },
+  table: (value: TableInput): TypedField<FieldTable> =>
+    plainField('table', plainObject(value, 'field.table') as FieldTable),
   /** No value, tag `V`. */
   void: (): TypedField<null> => plainField('void', null),
 };

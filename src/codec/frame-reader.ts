@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { InvalidFrameError } from '../base/exceptions.js';
+import { ownConcat } from './bytes.js';
 import { FrameDecoder } from './decoder.js';
 import { PROTOCOL_HEADER } from './encode.js';
 import { Body, Header, Heartbeat, Method, ProtocolHeader, type Frame } from './frame.js';
@@ -27,14 +28,14 @@ export class FrameReader {
     header: (channel, size, properties) => this.frames.push(new Header(channel, size, properties)),
     body: (_channel, chunk, start, end) => this.pieces.push(chunk.subarray(start, end)),
     bodyEnd: (channel) => {
-      this.frames.push(new Body(channel, Buffer.concat(this.pieces)));
+      this.frames.push(new Body(channel, ownConcat(this.pieces)));
       this.pieces = [];
     },
     heartbeat: () => this.frames.push(new Heartbeat()),
   });
 
   /**
-   * Gives the frames that `chunk` completes. The chunk is copied, so the caller may reuse it.
+   * Returns the frames that `chunk` completes. The chunk is copied, so the caller may reuse it.
    * If the stream is malformed, iterating gives the frames before the fault and then throws a
    * `ProtocolSyntaxError`, as does iterating over the result of any later call.
    */
@@ -49,7 +50,7 @@ export class FrameReader {
     return failure === null ? frames : thenThrow(frames, failure);
   }
 
-  /** Takes a protocol header off the start of the stream, and gives the bytes that are frames. */
+  /** Takes a protocol header off the start of the stream, and returns the bytes that are frames. */
   private afterOpening(chunk: Buffer): Buffer {
     if (this.opening === null) return chunk;
     const bytes = Buffer.concat([this.opening, chunk]);

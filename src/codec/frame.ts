@@ -15,6 +15,7 @@ import { FRAME_BODY, FRAME_HEADER, FRAME_HEARTBEAT, FRAME_METHOD } from './gener
 import { MAX_FRAME_SIZE } from './limits.js';
 import { checkLongLong, checkShort } from './method-codec.js';
 import type { AMQPMethod } from './method.js';
+import { describe } from './python-repr.js';
 import { collect, type Writer } from './writer.js';
 
 function marshalOn(channel: number, write: (w: Writer) => void): Buffer {
@@ -40,6 +41,11 @@ export class Method<M extends AMQPMethod = AMQPMethod> {
       writeMethodFrame(w, this.channel_number, this.method, MAX_FRAME_SIZE);
     });
   }
+
+  /** Returns the frame as pika prints it. */
+  toString(): string {
+    return describe('METHOD', this);
+  }
 }
 
 /** The frame that comes between a message's method and its body. */
@@ -62,6 +68,11 @@ export class Header {
     return marshalOn(this.channel_number, (w) => {
       writeHeaderFrame(w, this.channel_number, bodySize, this.properties, MAX_FRAME_SIZE);
     });
+  }
+
+  /** Returns the frame as pika prints it. */
+  toString(): string {
+    return describe('Header', this);
   }
 }
 
@@ -90,6 +101,11 @@ export class Body {
       writeBodyFrame(w, this.channel_number, this.fragment, 0, this.fragment.length);
     });
   }
+
+  /** Returns the frame as pika prints it. */
+  toString(): string {
+    return describe('Body', this);
+  }
 }
 
 /** The frame that shows an idle peer to be alive. */
@@ -102,6 +118,11 @@ export class Heartbeat {
   /** The frame's bytes. */
   marshal(): Buffer {
     return Buffer.from(HEARTBEAT_FRAME);
+  }
+
+  /** Returns the frame as pika prints it. */
+  toString(): string {
+    return describe('Heartbeat', this);
   }
 }
 
@@ -122,6 +143,11 @@ export class ProtocolHeader {
   /** The header's bytes. */
   marshal(): Buffer {
     return Buffer.from([...PROTOCOL_HEADER.subarray(0, 5), this.major, this.minor, this.revision]);
+  }
+
+  /** Returns the frame as pika prints it. */
+  toString(): string {
+    return describe('ProtocolHeader', this);
   }
 }
 

@@ -31,5 +31,6 @@ export {
   type PropertiesKeywords,
   type PropertiesPositional,
 } from './properties.js';
+export type * from './table-types.js';
 export * as spec from './spec.js';
 export { decodeTable, encodeTable, TypedField, type FieldTable, type FieldValue } from './table.js';

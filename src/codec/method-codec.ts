@@ -1,7 +1,7 @@
 /** Reads and writes the payload of a method frame, by the generated layouts. */
-import { Buffer } from 'node:buffer';
 import { flag, integer, wrongType } from '../base/checks.js';
 import { InvalidFrameError, UnsupportedAMQPFieldException } from '../base/exceptions.js';
+import { ownCopy } from './bytes.js';
 import { isBytes } from './field-value.js';
 import { METHOD_LAYOUTS } from './generated/layouts.js';
 import { Basic } from './generated/methods.js';
@@ -69,7 +69,7 @@ function readField(r: Reader, type: WholeByteType): unknown {
       return r.name();
     case 'longstr': {
       const start = r.take(r.uint32());
-      return strictText(r.bytes, start, r.offset) ?? Buffer.from(r.bytes.subarray(start, r.offset));
+      return strictText(r.bytes, start, r.offset) ?? ownCopy(r.bytes, start, r.offset);
     }
     case 'table':
       return readTable(r, 'throw');

@@ -1,4 +1,5 @@
 /** What all methods have in common. */
+import { describe } from './python-repr.js';
 
 /** The base of every class in `pika.spec` that stands for an AMQP method. */
 export abstract class AMQPMethod {
@@ -8,6 +9,11 @@ export abstract class AMQPMethod {
   abstract get INDEX(): number;
   /** Whether the method is a request that has a reply. */
   abstract get synchronous(): boolean;
+
+  /** Returns the method as pika prints it: `<Basic.Ack(['delivery_tag=1', 'multiple=False'])>`. */
+  toString(): string {
+    return describe(this.NAME, this);
+  }
 }
 
 export type MethodFieldType =

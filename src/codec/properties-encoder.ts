@@ -6,12 +6,10 @@ import {
   BasicProperties,
   PROPERTY_NAMES,
   sourceOf,
-  unknownProperty,
   type PropertiesInput,
 } from './basic-properties.js';
-import { epochSeconds, isDate, TypedField, type FieldTable } from './field-value.js';
-import { getUint16, put16, put64, putBig64, UINT64_MAX } from './integers.js';
-import { receivedProperties } from './properties-decoder.js';
+import { epochSeconds, isDate, ownValue, TypedField, type FieldTable } from './field-value.js';
+import { put16, put64, putBig64, UINT64_MAX } from './integers.js';
 import * as flags from './property-flags.js';
 import { writeShortString } from './strings.js';
 import { writeTable } from './table-encoder.js';
@@ -39,81 +37,93 @@ function isSet<T>(value: T): value is NonNullable<T> {
 }
 
 function writePresent(w: Writer, p: PropertiesInput): number {
-  let source;
-  if (p instanceof BasicProperties) source = sourceOf(p);
-  else checkKeywords(p);
-  let present = source === undefined ? 0 : getUint16(source.bytes, source.start) & flags.UNUSED;
+  const isInstance = p instanceof BasicProperties;
+  const named = isInstance ? flags.ALL : checkKeywords(p);
+  const source = isInstance ? sourceOf(p) : undefined;
+  let present = source === undefined ? 0 : source.unusedFlags;
 
-  const { content_type, content_encoding, headers, delivery_mode, priority } = p;
-  if (isSet(content_type)) present |= text(w, content_type, 'content_type', flags.CONTENT_TYPE);
-  if (isSet(content_encoding)) {
-    present |= text(w, content_encoding, 'content_encoding', flags.CONTENT_ENCODING);
+  if (named & flags.CONTENT_TYPE && isSet(p.content_type)) {
+    present |= text(w, p.content_type, 'content_type', flags.CONTENT_TYPE);
   }
-  if (isSet(headers)) {
+  if (named & flags.CONTENT_ENCODING && isSet(p.content_encoding)) {
+    present |= text(w, p.content_encoding, 'content_encoding', flags.CONTENT_ENCODING);
+  }
+  if (named & flags.HEADERS && isSet(p.headers)) {
     present |= flags.HEADERS;
-    writeTable(w, headers, 'headers', source?.headers);
+    const headers = p.headers;
+    writeTable(w, headers, 'headers', source?.headersOrigin);
     if (headers['CC'] !== undefined) checkRoutingHeader(p, headers, 'CC');
     if (headers['BCC'] !== undefined) checkRoutingHeader(p, headers, 'BCC');
   }
-  if (isSet(delivery_mode)) {
+  if (named & flags.DELIVERY_MODE && isSet(p.delivery_mode)) {
     present |= flags.DELIVERY_MODE;
-    writeOctet(w, checkOctet(delivery_mode, 'delivery_mode'));
+    writeOctet(w, checkOctet(p.delivery_mode, 'delivery_mode'));
   }
-  if (isSet(priority)) {
+  if (named & flags.PRIORITY && isSet(p.priority)) {
     present |= flags.PRIORITY;
-    writeOctet(w, checkOctet(priority, 'priority'));
+    writeOctet(w, checkOctet(p.priority, 'priority'));
   }
-
-  const { correlation_id, reply_to, expiration, message_id, timestamp } = p;
-  if (isSet(correlation_id)) {
-    present |= text(w, correlation_id, 'correlation_id', flags.CORRELATION_ID);
+  if (named & flags.CORRELATION_ID && isSet(p.correlation_id)) {
+    present |= text(w, p.correlation_id, 'correlation_id', flags.CORRELATION_ID);
   }
-  if (isSet(reply_to)) present |= text(w, reply_to, 'reply_to', flags.REPLY_TO);
-  if (isSet(expiration)) {
-    checkExpiration(p, expiration);
-    present |= text(w, expiration, 'expiration', flags.EXPIRATION);
+  if (named & flags.REPLY_TO && isSet(p.reply_to)) {
+    present |= text(w, p.reply_to, 'reply_to', flags.REPLY_TO);
   }
-  if (isSet(message_id)) present |= text(w, message_id, 'message_id', flags.MESSAGE_ID);
-  if (isSet(timestamp)) {
+  if (named & flags.EXPIRATION && isSet(p.expiration)) {
+    checkExpiration(p, p.expiration);
+    present |= text(w, p.expiration, 'expiration', flags.EXPIRATION);
+  }
+  if (named & flags.MESSAGE_ID && isSet(p.message_id)) {
+    present |= text(w, p.message_id, 'message_id', flags.MESSAGE_ID);
+  }
+  if (named & flags.TIMESTAMP && isSet(p.timestamp)) {
     present |= flags.TIMESTAMP;
-    writeTimestamp(w, timestamp);
+    writeTimestamp(w, p.timestamp);
   }
-
-  const { type, user_id, app_id, cluster_id } = p;
-  if (isSet(type)) present |= text(w, type, 'type', flags.TYPE);
-  if (isSet(user_id)) present |= text(w, user_id, 'user_id', flags.USER_ID);
-  if (isSet(app_id)) present |= text(w, app_id, 'app_id', flags.APP_ID);
-  if (isSet(cluster_id)) present |= text(w, cluster_id, 'cluster_id', flags.CLUSTER_ID);
+  if (named & flags.TYPE && isSet(p.type)) {
+    present |= text(w, p.type, 'type', flags.TYPE);
+  }
+  if (named & flags.USER_ID && isSet(p.user_id)) {
+    present |= text(w, p.user_id, 'user_id', flags.USER_ID);
+  }
+  if (named & flags.APP_ID && isSet(p.app_id)) {
+    present |= text(w, p.app_id, 'app_id', flags.APP_ID);
+  }
+  if (named & flags.CLUSTER_ID && isSet(p.cluster_id)) {
+    present |= text(w, p.cluster_id, 'cluster_id', flags.CLUSTER_ID);
+  }
   return present;
 }
 
-/** Writes a short-string property, and gives back its flag. */
+/** Writes a short-string property, and returns its flag. */
 function text(w: Writer, value: unknown, name: string, flag: number): number {
   writeShortString(w, value, name);
   return flag;
 }
 
-function checkKeywords(p: unknown): void {
+/** Checks a plain object's keys, and returns the bits of the properties that it names. */
+function checkKeywords(p: unknown): number {
   if (!isPlainObject(p)) throw wrongType('properties', 'a BasicProperties or a plain object', p);
-  const unknown = unknownProperty(p);
-  if (unknown !== undefined) {
-    throw new TypeError(unknownNameMessage("'properties'", unknown, PROPERTY_NAMES));
-  }
+  const named = flags.namedIn(p);
+  if (!(named & flags.UNKNOWN)) return named;
+  const unknown = Object.keys(p).find((key) => flags.flagOf(key) === flags.UNKNOWN) ?? '';
+  throw new TypeError(unknownNameMessage("'properties'", unknown, PROPERTY_NAMES));
 }
 
-// The broker closes the channel over the next two faults. What it has itself delivered may pass.
+// The broker closes the channel for the next two faults. A value that it delivered is let through.
 
 function checkExpiration(p: PropertiesInput, expiration: unknown): void {
   const expected = "a string of milliseconds, such as '60000'";
   if (typeof expiration !== 'string') throw wrongType('expiration', expected, expiration);
-  if (DIGITS.test(expiration) || receivedProperties(p)?.expiration === expiration) return;
+  if (DIGITS.test(expiration) || sourceOf(p)?.expiration === expiration) return;
   throw new RangeError(`'expiration' must be ${expected}, not '${expiration.slice(0, 40)}'`);
 }
 
 function checkRoutingHeader(p: PropertiesInput, headers: FieldTable, key: string): void {
-  const value = headers[key];
+  const value = ownValue(headers, key);
+  if (value === undefined) return;
   if (Array.isArray(value) || (value instanceof TypedField && value.type === 'array')) return;
-  const received = receivedProperties(p)?.headers?.[key];
+  const received = ownValue(sourceOf(p)?.headers, key);
   if (encodeTable({ value: received }).equals(encodeTable({ value }))) return;
   throw wrongType(`headers.${key}`, 'an array of routing keys', value);
 }

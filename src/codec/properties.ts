@@ -1,8 +1,11 @@
-/** Message properties, and what the layers above need to do with them. */
-import type { BasicProperties, PropertiesInput } from './basic-properties.js';
-import { readProperties } from './properties-decoder.js';
+/** Reads a message's properties, and makes snapshots of them. */
+import { BasicProperties, setSource, sourceOf, type PropertiesInput } from './basic-properties.js';
+import { ownValue, type FieldTable, type FieldValue } from './field-value.js';
+import { originOf, type Origin } from './origin.js';
 import { writeProperties } from './properties-encoder.js';
+import * as flags from './property-flags.js';
 import { Reader } from './reader.js';
+import { readTable } from './table-decoder.js';
 import { collect } from './writer.js';
 
 export {
@@ -11,10 +14,49 @@ export {
   type PropertiesKeywords,
   type PropertiesPositional,
 } from './basic-properties.js';
-export { receivedHeader } from './properties-decoder.js';
+
+/** Reads the flags, then the properties. The result keeps no reference to the reader's bytes. */
+export function readProperties(r: Reader): BasicProperties {
+  const p = new BasicProperties();
+  const present = r.uint16();
+  if (present === 0) return p;
+
+  let headers: FieldTable | null = null;
+  let headersOrigin: Origin | undefined;
+  if (present & flags.CONTENT_TYPE) p.content_type = r.name();
+  if (present & flags.CONTENT_ENCODING) p.content_encoding = r.name();
+  if (present & flags.HEADERS) {
+    r.irregularities = 0;
+    const table = readTable(r, 'keep');
+    p.headers = table;
+    headers = { ...table };
+    if (r.irregularities !== 0) headersOrigin = originOf(table);
+  }
+  if (present & flags.DELIVERY_MODE) p.delivery_mode = r.octet();
+  if (present & flags.PRIORITY) p.priority = r.octet();
+  if (present & flags.CORRELATION_ID) p.correlation_id = r.identifier();
+  if (present & flags.REPLY_TO) p.reply_to = r.name();
+  if (present & flags.EXPIRATION) p.expiration = r.name();
+  if (present & flags.MESSAGE_ID) p.message_id = r.identifier();
+  if (present & flags.TIMESTAMP) p.timestamp = r.uint64();
+  if (present & flags.TYPE) p.type = r.name();
+  if (present & flags.USER_ID) p.user_id = r.name();
+  if (present & flags.APP_ID) p.app_id = r.name();
+  if (present & flags.CLUSTER_ID) p.cluster_id = r.name();
+  if (present & (flags.HEADERS | flags.EXPIRATION | flags.UNUSED)) {
+    const unusedFlags = present & flags.UNUSED;
+    setSource(p, { unusedFlags, expiration: p.expiration, headers, headersOrigin });
+  }
+  return p;
+}
+
+/** Returns a header as it arrived, even if it has since been replaced or deleted. */
+export function receivedHeader(properties: BasicProperties, key: string): FieldValue {
+  return ownValue(sourceOf(properties)?.headers, key);
+}
 
 /**
- * A checked deep copy that encodes to the same bytes. `size` counts those bytes, flags included;
+ * Returns a checked deep copy that encodes to the same bytes. `size` counts those bytes, flags included;
  * the header frame is 20 bytes longer.
  */
 export function snapshotProperties(input: PropertiesInput): {

@@ -2,14 +2,15 @@
 import type { Buffer } from 'node:buffer';
 import { InvalidFrameError } from '../base/exceptions.js';
 import { getUint16, getUint32, getUint64 } from './integers.js';
-import { TextMemo } from './text-memo.js';
-import { escapedText } from './utf8.js';
+import { escapedText, TextMemo } from './utf8.js';
 
 const names = new TextMemo();
 
 export class Reader {
   /** Counts the table values read so far that the default encoding would not write the same way. */
   irregularities = 0;
+  /** The tables and arrays that hold such a value, each with the offset of its length. */
+  irregularContainers: [container: object, start: number][] | null = null;
 
   constructor(
     public bytes: Buffer,
@@ -17,7 +18,7 @@ export class Reader {
     public end: number,
   ) {}
 
-  /** Moves past `length` bytes, and gives the offset of the first. */
+  /** Moves past `length` bytes, and returns the offset of the first. */
   take(length: number): number {
     const start = this.offset;
     if (length > this.end - start) throw this.cutShort(length);

@@ -13,3 +13,14 @@ export class ReturnedMessage {
     readonly body: Buffer,
   ) {}
 }
+
+declare module '../base/exceptions.js' {
+  interface UnroutableError {
+    /** The message that the broker sent back. Logging the error does not show it. */
+    readonly messages: ReturnedMessage[];
+  }
+  interface NackError {
+    /** The message, if the broker also sent it back; otherwise empty. Logging does not show it. */
+    readonly messages: ReturnedMessage[];
+  }
+}

@@ -9,7 +9,7 @@ export const MAX_SHORT_STRING = 255;
 
 export const LONE_SURROGATE_REASON = 'it has half of a surrogate pair, which UTF-8 cannot hold';
 
-/** Gives the length in bytes, or `NOT_ENCODABLE`. Writes nothing unless it is from 0 to 255. */
+/** Returns the length in bytes, or `NOT_ENCODABLE`. Writes nothing unless it is from 0 to 255. */
 export function tryShortString(w: Writer, text: string): number {
   if (text.length > MAX_SHORT_STRING) return text.length;
   w.ensure(1 + text.length * 3);
@@ -41,7 +41,7 @@ export function shortStringError(subject: string, length: number): Error {
       );
 }
 
-/** Writes nothing and gives `false` if the text is not encodable. */
+/** Writes nothing and returns `false` if the text is not encodable. */
 export function tryLongString(w: Writer, value: string | Uint8Array): boolean {
   w.ensure(4 + (typeof value === 'string' ? value.length * 3 : value.length));
   const { buffer, offset } = w;

@@ -1,6 +1,8 @@
 /** Reads field tables. */
-import { Buffer } from 'node:buffer';
+import type { Buffer } from 'node:buffer';
 import { InvalidFieldTypeException, InvalidFrameError } from '../base/exceptions.js';
+import { defineProperty } from '../base/inspect.js';
+import { ownCopy } from './bytes.js';
 import { Decimal } from './decimal.js';
 import { TypedField, type FieldTable, type FieldValue } from './field-value.js';
 import { getInt32, getInt64 } from './integers.js';
@@ -8,17 +10,17 @@ import { MAX_TABLE_DEPTH } from './limits.js';
 import { setOrigin } from './origin.js';
 import type { Reader } from './reader.js';
 import * as tags from './tags.js';
-import { TextMemo } from './text-memo.js';
+import { TextMemo } from './utf8.js';
 
 /** What to do with a table or array beyond `MAX_TABLE_DEPTH`. */
 export type TooDeep = 'throw' | 'keep';
 
 const MAX_DATE_SECONDS = 8.64e12;
 
-/** Apart from the memo of names, so that values that never repeat do not evict those. */
+/** Separate from the cache of names, so that values that never repeat do not evict the names. */
 const values = new TextMemo();
 
-/** Narrows the reader to the container at its offset, and gives the end to restore afterwards. */
+/** Narrows the reader to the container at its offset, and returns the end to restore afterwards. */
 export function enterContainer(r: Reader): number {
   const outerEnd = r.end;
   const start = r.take(r.uint32());
@@ -27,30 +29,40 @@ export function enterContainer(r: Reader): number {
   return outerEnd;
 }
 
-export function readTable(r: Reader, tooDeep: TooDeep, depth = 1): FieldTable {
+/** Reads an outermost table. It keeps no reference to the reader's bytes. */
+export function readTable(r: Reader, tooDeep: TooDeep): FieldTable {
+  const start = r.offset;
+  const table = readEntries(r, tooDeep, 1);
+  if (r.irregularContainers !== null) {
+    const bytes = copyFrom(r, start);
+    for (const [container, at] of r.irregularContainers) {
+      setOrigin(container, { bytes, start: at - start });
+    }
+    r.irregularContainers = null;
+  }
+  return table;
+}
+
+function readEntries(r: Reader, tooDeep: TooDeep, depth: number): FieldTable {
   const { offset: start, irregularities } = r;
   const outerEnd = enterContainer(r);
   const table: FieldTable = {};
   while (r.offset < r.end) {
     const key = r.name();
     const value = readValue(r, tooDeep, depth);
-    // An object forgets a repeated key, and moves keys that are integers to the front.
-    if (table[key] !== undefined || key.charCodeAt(0) <= 0x39) r.irregularities++;
-    if (key === '__proto__') defineKey(table, key, value);
-    else table[key] = value;
+    // An object moves keys that are integers to the front.
+    if (key.charCodeAt(0) <= 0x39) r.irregularities++;
+    if (key in table) {
+      // The key is repeated, or `Object.prototype` has it, perhaps with a setter as for `__proto__`.
+      if (Object.hasOwn(table, key)) r.irregularities++;
+      defineProperty(table, key, { value, enumerable: true, writable: true, configurable: true });
+    } else {
+      table[key] = value;
+    }
   }
   r.end = outerEnd;
-  if (r.irregularities !== irregularities) setOrigin(table, { bytes: r.bytes, start });
+  if (r.irregularities !== irregularities) (r.irregularContainers ??= []).push([table, start]);
   return table;
-}
-
-function defineKey(table: FieldTable, key: string, value: FieldValue): void {
-  Object.defineProperty(table, key, {
-    value,
-    enumerable: true,
-    writable: true,
-    configurable: true,
-  });
 }
 
 function readArray(r: Reader, tooDeep: TooDeep, depth: number): FieldValue[] {
@@ -59,7 +71,7 @@ function readArray(r: Reader, tooDeep: TooDeep, depth: number): FieldValue[] {
   const array: FieldValue[] = [];
   while (r.offset < r.end) array.push(readValue(r, tooDeep, depth));
   r.end = outerEnd;
-  if (r.irregularities !== irregularities) setOrigin(array, { bytes: r.bytes, start });
+  if (r.irregularities !== irregularities) (r.irregularContainers ??= []).push([array, start]);
   return array;
 }
 
@@ -83,7 +95,7 @@ export function readValue(r: Reader, tooDeep: TooDeep, depth: number): FieldValu
     }
     case tags.TABLE:
       if (depth >= MAX_TABLE_DEPTH) return readTooDeep(r, tooDeep, 'table');
-      return readTable(r, tooDeep, depth + 1);
+      return readEntries(r, tooDeep, depth + 1);
     case tags.ARRAY:
       if (depth >= MAX_TABLE_DEPTH) return readTooDeep(r, tooDeep, 'array');
       return readArray(r, tooDeep, depth + 1);
@@ -172,7 +184,7 @@ export function skipValue(r: Reader): void {
   }
 }
 
-/** A copy, so that changing the value does not change the bytes that it is later compared with. */
+/** Returns a copy of the bytes from `start` to the reader's offset. */
 function copyFrom(r: Reader, start: number): Buffer {
-  return Buffer.from(r.bytes.subarray(start, r.offset));
+  return ownCopy(r.bytes, start, r.offset);
 }

@@ -82,7 +82,7 @@ export function writeValue(w: Writer, value: unknown, name: string): void {
   }
 }
 
-/** Leaves room for a container's length, and gives the offset of its content. */
+/** Leaves room for a container's length, and returns the offset of its content. */
 function open(w: Writer, depth: number): number {
   if (depth > MAX_TABLE_DEPTH) {
     throw unsupported(`it contains itself, or is nested more than ${MAX_TABLE_DEPTH} levels deep`);
@@ -156,7 +156,7 @@ function putEntriesAsReceived(
   }
 }
 
-/** Gives the offset of the value. */
+/** Returns the offset of the value. */
 function putEntry(
   w: Writer,
   key: string,
@@ -256,7 +256,7 @@ function putRarerValue(w: Writer, value: unknown, limit: number): void {
   }
 }
 
-/** Writes a tag, leaves `size` bytes for its value, and gives their offset. May replace the buffer. */
+/** Writes a tag, leaves `size` bytes for its value, and returns their offset. May replace the buffer. */
 function reserve(w: Writer, tag: number, size: number): number {
   w.ensure(1 + size);
   const at = w.offset + 1;

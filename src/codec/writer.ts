@@ -1,5 +1,6 @@
 /** The buffer that frames are encoded into. */
 import { Buffer } from 'node:buffer';
+import { copyInto } from './bytes.js';
 
 /** A growable buffer. The bytes before `offset` are written; the rest are arbitrary. */
 export class Writer {
@@ -24,25 +25,17 @@ export class Writer {
   }
 }
 
-/** What `write` puts into a fresh writer, in a buffer of its own. */
+/** Returns the bytes that `write` puts into a new writer. */
 export function collect(write: (w: Writer) => void): Buffer {
   const w = new Writer();
   write(w);
   return Buffer.from(w.buffer.subarray(0, w.offset));
 }
 
-/** Below this many bytes, a loop beats making a view to copy from. */
-const SHORT_COPY = 48;
-
 export function writeBytes(w: Writer, bytes: Uint8Array, start: number, end: number): void {
-  const length = end - start;
-  w.ensure(length);
-  const { buffer, offset } = w;
-  if (length === bytes.length) buffer.set(bytes, offset);
-  else if (length < SHORT_COPY) {
-    for (let i = 0; i < length; i++) buffer[offset + i] = bytes[start + i] as number;
-  } else buffer.set(new Uint8Array(bytes.buffer, bytes.byteOffset + start, length), offset);
-  w.offset = offset + length;
+  w.ensure(end - start);
+  copyInto(w.buffer, w.offset, bytes, start, end);
+  w.offset += end - start;
 }
 
 export function writeOctet(w: Writer, value: number): void {

@@ -22,7 +22,7 @@ export interface TcpOptions {
 
 /** Every connection parameter, with its default. Times are in seconds. */
 export interface ConnectionSettings {
-  /** A name or an IP address. Default `localhost`. */
+  /** A name or an IP address. Default `localhost`, but an explicit `undefined` is a `TypeError`. */
   host: string;
   /** Default 5672, or 5671 when the constructor is given `ssl_options`. */
   port: number;
@@ -32,7 +32,7 @@ export interface ConnectionSettings {
   credentials: Credentials | CredentialsProvider;
   /** The most channels, from 1 to 65535 (the default). The broker may lower it. */
   channel_max: number;
-  /** Bytes in a frame, from 4096 to 131072 (the default). RabbitMQ 4.1 and later need 8192. */
+  /** Bytes in a frame, from 4096 to 131072 (the default). On RabbitMQ 4.1+, less than 8192 is raised to that. */
   frame_max: number;
   /** The heartbeat timeout. 0 turns heartbeats off; `null`, the default, takes the broker's. */
   heartbeat: number | HeartbeatChooser | null;

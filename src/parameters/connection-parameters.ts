@@ -1,33 +1,40 @@
-import { inspectAsString } from '../base/inspect.js';
-import { Signature } from '../base/keywords.js';
+import { defineProperty, inspectAsString } from '../base/inspect.js';
+import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type {
   ConnectionArguments,
   ConnectionKeywords,
   ConnectionSettings,
 } from './connection-keywords.js';
 import { PlainCredentials } from './credentials.js';
-import { PARAMETER_CHECKS } from './parameter-checks.js';
+import { missingAddress, PARAMETER_CHECKS } from './parameter-checks.js';
 
 type Name = keyof ConnectionSettings;
 
 const NAMES = Object.keys(PARAMETER_CHECKS) as Name[];
 const SIGNATURE = new Signature('ConnectionParameters', PARAMETER_CHECKS, 'connection_name');
 
-/** The parameters that a call's arguments give, under their current names, and unchecked. */
+/** Returns the parameters that a call's arguments set, under their current names, and unchecked. */
 export function givenKeywords(args: readonly unknown[]): ConnectionKeywords {
   const values = SIGNATURE.arrange(args);
   const entries = NAMES.map((name, slot) => [name, values[slot]] as const);
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+  return ownProperties(Object.fromEntries(entries.filter(([, value]) => value !== undefined)));
 }
 
-/** Every parameter's value, as keywords. */
+/** Whether the arguments have a place for the host, by position or as a keyword. */
+function mentionsHost(args: readonly unknown[]): boolean {
+  const [first] = args;
+  return isPlainObject(first) ? Object.hasOwn(first, 'host') : args.length > 0;
+}
+
+/** Returns every parameter's value, as keywords. */
 export function keywordsOf(parameters: ConnectionParameters): ConnectionKeywords {
   return Object.fromEntries(NAMES.map((name) => [name, parameters[name]]));
 }
 
-// The class gets these properties, with their docs, from the accessors that it defines in a loop.
-// eslint-disable-next-line @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unsafe-declaration-merging
-export interface ConnectionParameters extends ConnectionSettings {}
+// The class defines these properties in loops. As in Python, an instance has the class's constants.
+// eslint-disable-next-line @typescript-eslint/no-unsafe-declaration-merging
+export interface ConnectionParameters
+  extends ConnectionSettings, Omit<typeof ConnectionParameters, 'prototype'> {}
 
 /**
  * Where and how to connect. Each parameter is also a property that checks what it is set to: a
@@ -89,7 +96,7 @@ export class ConnectionParameters {
 
   static {
     for (const name of NAMES) {
-      Object.defineProperty(this.prototype, name, {
+      defineProperty(this.prototype, name, {
         get(this: ConnectionParameters): unknown {
           return this.#values[name];
         },
@@ -98,15 +105,22 @@ export class ConnectionParameters {
         },
       });
     }
+    for (const [name, value] of Object.entries<unknown>({ ...this })) {
+      defineProperty(this.prototype, name, { value, writable: true });
+    }
     inspectAsString(this.prototype);
   }
 
-  /** Takes any of the parameters as keywords. An unknown keyword is a `TypeError`. */
+  /**
+   * Takes any of the parameters as keywords. An unknown keyword is a `TypeError`, and so is a
+   * `host` that is empty or explicitly `undefined`.
+   */
   constructor(keywords?: ConnectionKeywords);
   /** Takes pika's parameters in pika's order, as many as you like, and then the rest as keywords. */
   constructor(...args: ConnectionArguments);
   constructor(...args: unknown[]) {
     const given = givenKeywords(args);
+    if (given.host === undefined && mentionsHost(args)) throw missingAddress("'host'", 'undefined');
     const port = defaultPort(typeof given.websocket_path === 'string', Boolean(given.ssl_options));
     Object.assign(this, defaults(), { port }, given);
     // As in pika, a misspelt property cannot be set, except on a subclass.
@@ -139,7 +153,7 @@ export class ConnectionParameters {
   }
 }
 
-/** The port to use where none is given. */
+/** Returns the port to use where none is given. */
 export function defaultPort(overWebSocket: boolean, secure: boolean): number {
   if (overWebSocket) return secure ? 443 : 80;
   return secure ? ConnectionParameters.DEFAULT_SSL_PORT : ConnectionParameters.DEFAULT_PORT;

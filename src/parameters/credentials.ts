@@ -1,7 +1,6 @@
 import { Buffer } from 'node:buffer';
-import { flag, nullable, optional, text, wrongType } from '../base/checks.js';
+import { flag, nullable, optional, positiveSeconds, text, wrongType } from '../base/checks.js';
 import { Signature } from '../base/keywords.js';
-import { positiveSeconds } from './positive-seconds.js';
 
 /** What credentials see of the broker's `Connection.Start`. */
 export interface OfferedMechanisms {
@@ -168,7 +167,7 @@ export const VALID_TYPES: (new (...args: never[]) => Credentials)[] = [
   ExternalCredentials,
 ];
 
-/** Checks credentials, such as a provider's answer, and gives a copy that is safe to erase. */
+/** Checks credentials, such as a provider's answer, and returns a copy that is safe to erase. */
 export function ownCredentials(value: unknown, name: string): Credentials {
   const given = Object(value) as Partial<Credentials>;
   if (typeof given.response_for !== 'function' || typeof given.erase_credentials !== 'function') {

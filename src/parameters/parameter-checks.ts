@@ -1,19 +1,36 @@
 /** The rule for each connection parameter. No message shows a string, which may hold a password. */
-import { flag, integer, nullable, plainObject, seconds, text, wrongType } from '../base/checks.js';
-import type { Check } from '../base/keywords.js';
+import {
+  flag,
+  integer,
+  nullable,
+  plainObject,
+  positiveSeconds,
+  seconds,
+  text,
+  wrongType,
+} from '../base/checks.js';
+import { isFromObjectPrototype, ownProperties, type Check } from '../base/keywords.js';
 import type { ConnectionSettings, HeartbeatChooser, TcpOptions } from './connection-keywords.js';
 import { ownCredentials, type CredentialsProvider } from './credentials.js';
 import { deepCopy } from './deep-copy.js';
-import { positiveSeconds } from './positive-seconds.js';
 import { recoverySetting } from './recovery-options.js';
 import { SSLOptions } from './ssl-options.js';
 
 const IPV6 = /^[\da-f.]*:[\da-f.]*:[\da-f:.]*(%[\w.-]+)?$/i;
 
+/** The error for an address that is not there, which must never be taken to mean localhost. */
+export function missingAddress(subject: string, state: 'undefined' | 'empty'): TypeError {
+  return new TypeError(
+    `${subject} is ${state}. Is an environment variable not set? ` +
+      'To connect to localhost, name it or leave the address out.',
+  );
+}
+
 function host(value: unknown, name: string): string {
   const clean = text(value, name)
     .trim()
     .replace(/^\[(.*)\]$/, '$1');
+  if (clean === '') throw missingAddress(`'${name}'`, 'empty');
   if (/[/@]/.test(clean)) {
     throw new RangeError(
       `'${name}' must be a name or an address. For a URL, use new URLParameters(url).`,
@@ -31,10 +48,8 @@ function host(value: unknown, name: string): string {
     throw new RangeError(`'${name}' holds a placeholder that was never filled in`);
   }
   if (/\p{C}/u.test(clean)) throw new RangeError(`'${name}' holds an invisible character`);
-  if (clean === '' || /[\s"'?#[\]\\]/.test(clean)) {
-    throw new RangeError(
-      `'${name}' must be a name or an address, with no spaces or quotes, and not empty`,
-    );
+  if (/[\s"'?#[\]\\]/.test(clean)) {
+    throw new RangeError(`'${name}' must be a name or an address, with no spaces or quotes`);
   }
   return clean;
 }
@@ -55,9 +70,13 @@ function sslOptions(value: unknown, name: string): SSLOptions {
 
 function tcpOptions(value: unknown, name: string): TcpOptions {
   const options = { ...plainObject(value, name) };
-  const idle = options['TCP_KEEPIDLE'];
+  const idle = ownProperties(options)['TCP_KEEPIDLE'];
   if (idle !== undefined) integer(1, 32767)(idle, `${name}.TCP_KEEPIDLE`);
   return options;
+}
+
+function isCredentialsClass(value: object): boolean {
+  return 'TYPE' in value && !isFromObjectPrototype(value, 'TYPE');
 }
 
 function webSocketPath(value: unknown, name: string): string {
@@ -65,7 +84,7 @@ function webSocketPath(value: unknown, name: string): string {
   return path.startsWith('/') ? path : `/${path}`;
 }
 
-/** In positional order. Each check gives a copy that shares nothing changeable with its input. */
+/** In positional order. Each check returns a copy that shares nothing changeable with its input. */
 export const PARAMETER_CHECKS: {
   [Name in keyof ConnectionSettings]: Check<ConnectionSettings[Name]>;
 } = {
@@ -73,8 +92,8 @@ export const PARAMETER_CHECKS: {
   port,
   virtual_host: text,
   credentials: (value, name) =>
-    // A class has no business here, but is a function too.
-    typeof value === 'function' && !('TYPE' in value)
+    // A credentials class that was not instantiated is a function too, but no provider.
+    typeof value === 'function' && !isCredentialsClass(value)
       ? (value as CredentialsProvider)
       : ownCredentials(value, name),
   channel_max: integer(1, 65535),

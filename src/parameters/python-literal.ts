@@ -11,17 +11,19 @@ const CONSTANTS: Readonly<Record<string, boolean | null>> = {
   null: null,
 };
 
-const ESCAPES: Readonly<Record<string, string>> = {
-  '\\': '\\',
-  "'": "'",
-  '"': '"',
-  '/': '/',
-  b: '\b',
-  f: '\f',
-  n: '\n',
-  r: '\r',
-  t: '\t',
-};
+const ESCAPES = new Map(
+  Object.entries({
+    '\\': '\\',
+    "'": "'",
+    '"': '"',
+    '/': '/',
+    b: '\b',
+    f: '\f',
+    n: '\n',
+    r: '\r',
+    t: '\t',
+  }),
+);
 
 const STRING = /^([bru]?)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")/is;
 const NUMBER = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?/i;
@@ -38,7 +40,7 @@ export function parseLiteral(source: string, name: string): unknown {
 
 function unescaped(escape: string, code: string): string {
   if (code.length > 1) return String.fromCodePoint(parseInt(code.slice(1), 16));
-  return ESCAPES[code] ?? escape;
+  return ESCAPES.get(code) ?? escape;
 }
 
 class LiteralReader {

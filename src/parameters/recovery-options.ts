@@ -1,6 +1,5 @@
-import { flag, seconds, wrongType } from '../base/checks.js';
+import { flag, positiveSeconds, seconds, wrongType } from '../base/checks.js';
 import { isPlainObject, unknownNameMessage, type Check } from '../base/keywords.js';
-import { positiveSeconds } from './positive-seconds.js';
 
 /** How a lost connection is recovered. */
 export interface RecoveryOptions {
@@ -29,7 +28,7 @@ const CHECKS = new Map<string, Check<unknown>>([
   ['outage_timeout', seconds],
 ]);
 
-/** Checks the `recovery` parameter, and gives a copy. */
+/** Checks the `recovery` parameter, and returns a copy. */
 export function recoverySetting(value: unknown, name: string): boolean | RecoveryOptions {
   if (typeof value === 'boolean') return value;
   if (!isPlainObject(value)) throw wrongType(name, 'a boolean or recovery options', value);

@@ -1,13 +1,14 @@
-/** From what a user passes to connect with, to what the layers below need. */
+/** Turns what a user passes to connect with into what the layers below need. */
 import { LONGEST_TIMER } from '../base/abort.js';
 import { wrongType } from '../base/checks.js';
-import { isPlainObject } from '../base/keywords.js';
+import { isPlainObject, ownProperties } from '../base/keywords.js';
 import type { Address } from '../transport/transport.js';
 import type { ConnectionKeywords, TcpOptions } from './connection-keywords.js';
 import { ConnectionParameters, givenKeywords, keywordsOf } from './connection-parameters.js';
+import { missingAddress } from './parameter-checks.js';
 import { DEFAULT_RECOVERY, type RecoveryOptions } from './recovery-options.js';
 import type { SSLOptions } from './ssl-options.js';
-import { URLParameters } from './url-parameters.js';
+import { isURL, URLParameters } from './url-parameters.js';
 
 export type { ConnectionKeywords, RecoveryOptions };
 
@@ -28,14 +29,15 @@ const DEFAULT_KEEPIDLE = 7200;
  */
 export function addressArgument(args: readonly unknown[]): unknown {
   if (args.length === 0) return null;
-  if (args[0] !== undefined) return args[0];
-  throw new TypeError(
-    'The address to connect to is undefined. Is an environment variable not set? ' +
-      'To connect to localhost, pass no arguments, or null.',
-  );
+  const [first] = args;
+  if (first === undefined) throw missingAddress('The address to connect to', 'undefined');
+  if (isPlainObject(first) && Object.hasOwn(first, 'parameters')) {
+    if (first['parameters'] === undefined) throw missingAddress("'parameters'", 'undefined');
+  }
+  return first;
 }
 
-/** A connection's own copies of its parameters, each with `overrides` applied. */
+/** Returns a connection's own copies of its parameters, each with `overrides` applied. */
 export function resolveTarget(
   target: unknown,
   overrides: Record<string, unknown> = {},
@@ -43,17 +45,23 @@ export function resolveTarget(
   const keywords = givenKeywords([overrides]);
   const targets: unknown[] = Array.isArray(target) ? target : [target ?? {}];
   if (targets.length === 0) throw new RangeError('The list of connection parameters is empty');
-  return Array.from(targets, (one) => {
-    if (typeof one === 'string' || one instanceof URL) return new URLParameters(one, keywords);
-    if (one instanceof ConnectionParameters)
+  return Array.from(targets, (one, index) => {
+    if (one === undefined) throw missingAddress(`Address ${index + 1} of the list`, 'undefined');
+    if (typeof one === 'string' || isURL(one)) return new URLParameters(one, keywords);
+    if (one instanceof ConnectionParameters) {
       return new ConnectionParameters({ ...keywordsOf(one), ...keywords });
-    if (isPlainObject(one))
-      return new ConnectionParameters({ ...givenKeywords([one]), ...keywords });
-    throw wrongType('parameters', 'a URL, connection parameters, or a list of them', one);
+    }
+    if (!isPlainObject(one)) {
+      throw wrongType('parameters', 'a URL, connection parameters, or a list of them', one);
+    }
+    // A `host` that is undefined in both is passed on, for the constructor to refuse.
+    const hasHost = [one, overrides].some((given) => Object.hasOwn(given, 'host'));
+    const unset = hasHost ? { host: undefined } : {};
+    return new ConnectionParameters({ ...unset, ...givenKeywords([one]), ...keywords });
   });
 }
 
-/** Where a transport should connect. Throws a `RangeError` for TLS options on a WebSocket. */
+/** Returns where a transport should connect. Throws a `RangeError` for TLS options on a WebSocket. */
 export function addressOf(parameters: ConnectionParameters): Address {
   const { host, port, ssl_options, socket_timeout } = parameters;
   const connectTimeout = (socket_timeout ?? Infinity) * 1000;
@@ -64,19 +72,19 @@ export function addressOf(parameters: ConnectionParameters): Address {
     serverName: ssl_options?.server_hostname ?? null,
     webSocketUrl: webSocketUrlOf(parameters),
     connectTimeout: connectTimeout > LONGEST_TIMER ? null : connectTimeout,
-    keepAliveDelay: keepAliveDelayOf(parameters.tcp_options ?? {}),
+    keepAliveDelay: keepAliveDelayOf(ownProperties(parameters.tcp_options ?? {})),
   };
 }
 
-/** The full recovery settings, or `null` when recovery is off. */
+/** Returns the full recovery settings, or `null` when recovery is off. */
 export function recoveryOf(
   parameters: ConnectionParameters,
   byDefault: boolean,
 ): Required<RecoveryOptions> | null {
   const setting = parameters.recovery ?? byDefault;
   if (setting === false) return null;
-  const given = setting === true ? {} : setting;
-  // Where only one delay is given, the other's default yields to it.
+  const given = ownProperties<RecoveryOptions>(setting === true ? {} : setting);
+  // If only one delay is given, the other's default is adjusted so that the first is not the longer.
   const max_delay =
     given.max_delay ?? Math.max(DEFAULT_RECOVERY.max_delay, given.initial_delay ?? 0);
   const initial_delay = Math.min(given.initial_delay ?? DEFAULT_RECOVERY.initial_delay, max_delay);

@@ -1,6 +1,6 @@
 import type { ConnectionOptions, SecureContext } from 'node:tls';
 import { nullable, text, wrongType } from '../base/checks.js';
-import { isPlainObject, Signature } from '../base/keywords.js';
+import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type { TlsFiles } from '../transport/tls-options.js';
 import { deepCopy } from './deep-copy.js';
 
@@ -21,15 +21,19 @@ export interface SSLOptionsKeywords {
 function tlsContext(value: unknown, name: string): TlsContext {
   if (value === undefined) return {};
   if (!isPlainObject(value)) {
-    if (typeof value === 'object' && value !== null && 'context' in value) return value;
+    if (typeof value === 'object' && value !== null && Object.hasOwn(value, 'context'))
+      return value;
     throw wrongType(
       name,
       "Node's TLS options, such as { ca, cert, key }, or a SecureContext",
       value,
     );
   }
+  const options = ownProperties(value);
+  // Node's own error for a passphrase that is a number shows the number.
+  nullable(text)(options['passphrase'], 'passphrase');
   for (const option of ['ca', 'cert', 'key']) {
-    const pem = value[option];
+    const pem = options[option];
     // Node would ignore a file name given as `ca`, and then distrust the broker.
     if (typeof pem === 'string' && pem !== '' && !pem.includes('-----BEGIN')) {
       throw new RangeError(
@@ -50,8 +54,8 @@ const SIGNATURE = new Signature('SSLOptions', { context: tlsContext, server_host
 /** TLS options are a plain object too, so a lone one is the keywords only if it has `context`. */
 function withContextFirst(args: readonly unknown[]): readonly unknown[] {
   const [first] = args;
-  if (args.length !== 1 || !isPlainObject(first) || 'context' in first) return args;
-  const { server_hostname, ...context } = first;
+  if (args.length !== 1 || !isPlainObject(first) || Object.hasOwn(first, 'context')) return args;
+  const { server_hostname, ...context } = ownProperties(first);
   return [{ context, server_hostname }];
 }
 

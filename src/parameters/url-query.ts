@@ -1,23 +1,55 @@
 /** The query of a connection URL. No message shows a value, which may hold a passphrase. */
 import { nullable, plainObject, text } from '../base/checks.js';
-import { currentKeyword } from '../base/keywords.js';
+import { ownProperties, snakeCase } from '../base/keywords.js';
 import type { ConnectionKeywords } from './connection-keywords.js';
-import { percentDecode } from './percent-decode.js';
+import { ConnectionParameters } from './connection-parameters.js';
+import { ExternalCredentials } from './credentials.js';
 import { parseLiteral } from './python-literal.js';
 import { SSLOptions } from './ssl-options.js';
 
 type Reader = (value: string, name: string) => unknown;
+type Values = Record<string, unknown>;
 
-function numeric(pattern: RegExp, kind: string): Reader {
+/** A `connection_timeout` below this was surely meant as seconds, as some PHP clients take it. */
+const SHORTEST_CONNECTION_TIMEOUT = 100;
+
+/** Decodes once, as UTF-8. As in pika, a `%` that two hex digits do not follow stands for itself. */
+export function percentDecode(encoded: string, part: string): string {
+  try {
+    return encoded.replace(/(?:%[\da-f]{2})+/gi, decodeURIComponent);
+  } catch {
+    throw new RangeError(
+      `The URL's ${part} is not percent-encoded UTF-8. Write a literal % as %25.`,
+    );
+  }
+}
+
+function numeric(pattern: RegExp, kind: string): (value: string, name: string) => number {
   return (value, name) => {
     if (!pattern.test(value.trim())) throw new RangeError(`The URL's '${name}' must be ${kind}`);
     return Number(value);
   };
 }
 
-const whole = numeric(/^[+-]?\d+$/, 'a whole number');
+const whole = numeric(/^([+-]?\d+|0x[\da-f]+)$/i, 'a whole number');
 const real = numeric(/^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i, 'a number of seconds');
 const verbatim: Reader = (value) => value;
+
+/** Reads an upper limit. In AMQP, 0 means none, which comes to the highest that we support. */
+function limit(highest: number): Reader {
+  return (value, name) => Math.min(whole(value, name) || highest, highest);
+}
+
+/** Reads milliseconds, and returns seconds, or `null` for no limit. */
+function connectionTimeout(value: string, name: string): number | null {
+  const milliseconds = /^infinity$/i.test(value.trim()) ? 0 : whole(value, name);
+  if (milliseconds === 0) return null;
+  if (milliseconds >= SHORTEST_CONNECTION_TIMEOUT) return milliseconds / 1000;
+  throw new RangeError(
+    `The URL's '${name}' is in milliseconds, and must be at least ${SHORTEST_CONNECTION_TIMEOUT}. ` +
+      "For seconds, use 'socket_timeout'.",
+  );
+}
 
 function onOrOff(value: string, name: string): boolean {
   if (/^(true|1|yes|on)$/i.test(value.trim())) return true;
@@ -25,13 +57,21 @@ function onOrOff(value: string, name: string): boolean {
   throw new RangeError(`The URL's '${name}' must be true or false`);
 }
 
-/** Turns the keys of pika's `ssl_options` into Node's. As in pika, others are ignored. */
-function sslOptions(value: string, name: string): SSLOptions | null {
+function verify(value: string, name: string): boolean {
+  if (/^(verify_peer|true|1)$/i.test(value.trim())) return true;
+  if (/^(verify_none|false|0)$/i.test(value.trim())) return false;
+  throw new RangeError(`The URL's '${name}' must be verify_peer or verify_none`);
+}
+
+function pikaSslOptions(value: string, name: string): SSLOptions | null {
   const literal = parseLiteral(value, name);
-  if (literal === null) return null;
-  const given = plainObject(literal, name);
+  return literal === null ? null : sslOptionsOf(ownProperties(plainObject(literal, name)), true);
+}
+
+/** Turns the keys of pika's `ssl_options` into Node's. As in pika, others are ignored. */
+function sslOptionsOf(given: Values, verifies: boolean): SSLOptions {
   const read = (...keys: string[]): string | undefined =>
-    keys.map((key) => nullable(text)(given[key], `${name}.${key}`)).find(Boolean) ?? undefined;
+    keys.map((key) => nullable(text)(given[key], `ssl_options.${key}`)).find(Boolean) ?? undefined;
   const cert = read('certfile');
   const files = withoutGaps({
     ca: read('ca_certs', 'cafile'),
@@ -44,6 +84,7 @@ function sslOptions(value: string, name: string): SSLOptions | null {
     ca: read('ca_data', 'cadata'),
     passphrase: read('password'),
     ciphers: read('ciphers'),
+    rejectUnauthorized: verifies ? undefined : false,
   });
   return new SSLOptions(context, read('server_hostname'));
 }
@@ -54,13 +95,24 @@ function withoutGaps<T extends object>(options: T): Partial<T> {
   ) as Partial<T>;
 }
 
+/** The keys that RabbitMQ's own URLs have for TLS. */
+const TLS_READERS = new Map<string, Reader>([
+  ['cacertfile', verbatim],
+  ['certfile', verbatim],
+  ['fail_if_no_peer_cert', onOrOff], // Only a server can act on it, but URLs often have it.
+  ['keyfile', verbatim],
+  ['password', verbatim],
+  ['server_name_indication', verbatim],
+  ['verify', verify],
+]);
+
 const READERS = new Map<string, Reader>([
   ['blocked_connection_timeout', real],
-  ['channel_max', whole],
+  ['channel_max', limit(ConnectionParameters.DEFAULT_CHANNEL_MAX)],
   ['client_properties', parseLiteral],
   ['connection_attempts', whole],
   ['connection_name', verbatim],
-  ['frame_max', whole],
+  ['frame_max', limit(ConnectionParameters.DEFAULT_FRAME_MAX)],
   ['heartbeat', whole],
   ['io_thread', onOrOff],
   ['locale', verbatim],
@@ -68,30 +120,119 @@ const READERS = new Map<string, Reader>([
   ['recovery', (value, name) => (value.includes('{') ? parseLiteral : onOrOff)(value, name)],
   ['retry_delay', real],
   ['socket_timeout', real],
-  ['ssl_options', sslOptions],
+  ['ssl_options', pikaSslOptions],
   ['stack_timeout', real],
   ['tcp_options', parseLiteral],
   ['virtual_host', verbatim],
+  // The rest are no parameters, and are translated by parseQuery.
+  ['auth_mechanism', (value) => [value.trim().toUpperCase()]],
+  ['connection_timeout', connectionTimeout],
+  ['ssl', onOrOff],
+  ...TLS_READERS,
 ]);
 
-/** The parameters that a query sets, not yet checked for range. A key with no value is ignored. */
-export function parseQuery(query: string): ConnectionKeywords {
-  const keywords: Record<string, unknown> = {};
+/** Other clients' names for the same keys: pika 0.x's, then aio-pika's. */
+const ALIASES = new Map([
+  ['heartbeat_interval', 'heartbeat'],
+  ['auth', 'auth_mechanism'],
+  ['cafile', 'cacertfile'],
+  ['name', 'connection_name'],
+]);
+
+/**
+ * Returns the parameters that a query sets, not yet checked for range, and whether the default port
+ * is that of TLS. `secureScheme` says whether the URL's scheme turns TLS on.
+ */
+export function parseQuery(
+  query: string,
+  secureScheme: boolean,
+): { secure: boolean; settings: ConnectionKeywords } {
+  const { auth_mechanism, connection_timeout, ssl, ...values } = readValues(query);
+  if (secureScheme && ssl === false) throw contradiction("'ssl' turns it off");
+  const secure = secureScheme || ssl === true;
+  const entries = Object.entries(values);
+  const settings = ownProperties(
+    Object.fromEntries(entries.filter(([key]) => !TLS_READERS.has(key))),
+  );
+  const tls = ownProperties(Object.fromEntries(entries.filter(([key]) => TLS_READERS.has(key))));
+
+  settings['ssl_options'] = tlsOf(
+    secure,
+    settings['ssl_options'] as SSLOptions | null | undefined,
+    tls,
+  );
+  if (auth_mechanism !== undefined && usesCertificate(auth_mechanism as string[])) {
+    settings['credentials'] = new ExternalCredentials();
+  }
+  if (connection_timeout !== undefined) {
+    if ('socket_timeout' in settings) {
+      throw new RangeError("The URL gives both 'connection_timeout' and 'socket_timeout'");
+    }
+    const seconds = connection_timeout as number | null;
+    settings['socket_timeout'] = seconds;
+    // The limit for the whole attempt must not cut a longer TCP connect short.
+    settings['stack_timeout'] ??=
+      seconds && Math.max(seconds, ConnectionParameters.DEFAULT_STACK_TIMEOUT);
+  }
+  return { secure, settings };
+}
+
+/** Reads each key of the query under its own name. A key with no value is ignored. */
+function readValues(query: string): Values {
+  const values = ownProperties<Values>({});
   for (const pair of query.split('&')) {
-    const [key = '', ...rest] = pair.replaceAll('+', ' ').split('=');
-    const value = rest.join('=');
-    if (value === '') continue;
-    const name = currentKeyword('ConnectionParameters', percentDecode(key, 'query').trim());
+    const [encodedKey = '', ...rest] = pair.replaceAll('+', ' ').split('=');
+    const encoded = rest.join('=');
+    if (encoded === '') continue;
+    const key = percentDecode(encodedKey, 'query').trim();
+    const name = ALIASES.get(snakeCase(key)) ?? snakeCase(key);
     const reader = READERS.get(name);
     if (reader === undefined) {
       // Where a password holds a raw ?, the rest of it ends up in the query.
-      const shown = query.includes('@') ? '' : ` '${name}'`;
+      const shown = query.includes('@') ? '' : ` '${key}'`;
       throw new RangeError(
         `The URL has an unknown query key${shown}. Accepted: ${[...READERS.keys()].join(', ')}.`,
       );
     }
-    if (name in keywords) throw new RangeError(`The URL gives '${name}' twice`);
-    keywords[name] = reader(percentDecode(value, 'query'), name);
+    const value = reader(percentDecode(encoded, 'query'), name);
+    if (!(name in values)) values[name] = value;
+    else if (name === 'auth_mechanism') values[name] = [values[name], value].flat();
+    else throw new RangeError(`The URL gives '${name}' twice`);
   }
-  return keywords;
+  return values;
+}
+
+/** Returns the TLS options, from pika's `ssl_options` or from RabbitMQ's keys. */
+function tlsOf(
+  secure: boolean,
+  pikaOptions: SSLOptions | null | undefined,
+  keys: Values,
+): SSLOptions | null {
+  const [key] = Object.keys(keys);
+  if (pikaOptions !== undefined) {
+    if (key !== undefined) throw new RangeError(`The URL gives both 'ssl_options' and '${key}'`);
+    if (secure && pikaOptions === null) throw contradiction("'ssl_options' is None");
+    return pikaOptions;
+  }
+  if (!secure) {
+    if (key === undefined) return null;
+    // RabbitMQ's client would ignore the key, and send the password in the clear.
+    throw new RangeError(`The URL has the TLS option '${key}', so it must start with amqps://`);
+  }
+  const { cacertfile, certfile, keyfile, password, server_name_indication: name } = keys;
+  // With `disable`, RabbitMQ's client also stops checking the name. Only `verify` may do that here.
+  const server_hostname = name === 'disable' ? undefined : name;
+  const given = { ca_certs: cacertfile, certfile, keyfile, password, server_hostname };
+  return sslOptionsOf(ownProperties(given), keys['verify'] !== false);
+}
+
+function contradiction(detail: string): RangeError {
+  return new RangeError(`The URL turns TLS on, but its ${detail}`);
+}
+
+/** Takes the first mechanism that we have. PLAIN stands in for AMQPLAIN, which sends the same. */
+function usesCertificate(mechanisms: readonly string[]): boolean {
+  const first = mechanisms.find((name) => ['PLAIN', 'AMQPLAIN', 'EXTERNAL'].includes(name));
+  if (first !== undefined) return first === 'EXTERNAL';
+  throw new RangeError("The URL's 'auth_mechanism' must be plain, amqplain or external");
 }

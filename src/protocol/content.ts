@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { BodyTooLongError, UnexpectedFrameError } from '../base/exceptions.js';
+import { ownConcat, ownCopy } from '../codec/bytes.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 
@@ -9,13 +10,13 @@ export interface ContentListener {
   assembled(method: ContentMethod, properties: BasicProperties, body: Buffer): void;
 }
 
-/** Joins a method, its header and its body frames into a message. */
+/** Joins a method, its header and its body frames into a message, whose body shares no memory. */
 export class ContentAssembler {
   private method: ContentMethod | null = null;
   private properties: BasicProperties | null = null;
   private size = 0;
   private missing = 0;
-  /** Joined once, at the end: memory follows what arrived, not what a header claims. */
+  /** Joined only at the end, so that a header cannot reserve memory for a body that never comes. */
   private pieces: Buffer[] = [];
 
   constructor(private readonly listener: ContentListener) {}
@@ -44,15 +45,14 @@ export class ContentAssembler {
     if (length > this.missing) {
       throw new BodyTooLongError(`A body is longer than the ${this.size} bytes of its header`);
     }
-    const piece = chunk.subarray(start, end);
     if (length === this.size) {
-      this.finish(piece);
+      this.finish(ownCopy(chunk, start, end));
       return;
     }
-    if (length > 0) this.pieces.push(piece);
+    if (length > 0) this.pieces.push(chunk.subarray(start, end));
     this.missing -= length;
     if (this.missing > 0) return;
-    const body = Buffer.concat(this.pieces, this.size);
+    const body = ownConcat(this.pieces);
     this.pieces = [];
     this.finish(body);
   }

@@ -10,7 +10,7 @@ import {
   ProtocolVersionMismatch,
   UnexpectedFrameError,
 } from '../base/exceptions.js';
-import { isPlainObject } from '../base/keywords.js';
+import { isPlainObject, ownProperties } from '../base/keywords.js';
 import { PROTOCOL_HEADER } from '../codec/encode.js';
 import type { AMQPMethod } from '../codec/method.js';
 import { Connection, FRAME_METHOD } from '../codec/spec.js';
@@ -19,8 +19,17 @@ import type { Outbox } from './outbox.js';
 import { placeOf, type Login, type Settings } from './settings.js';
 
 const SMALLEST_FRAME_MAX = 4096;
+/** RabbitMQ 4.1 and later hang up, giving no reason, on a client that asks for less. */
+const SMALLEST_FRAME_MAX_SINCE_4_1 = 8192;
 const TLS_REMEDY = 'For a TLS port use amqps:// or ssl_options.';
 const HTTP_REMEDY = 'AMQP is usually on port 5672; 15672 is the management UI.';
+
+/** What a peer is, by the first byte of an answer that is no method frame. */
+const WRONG_PEERS = new Map([
+  ['A', 'speaks another version of AMQP than 0-9-1.'],
+  ['H', `answered in HTTP, not AMQP. ${HTTP_REMEDY}`],
+  ['\x15', `answered in TLS. ${TLS_REMEDY}`],
+]);
 
 /** What the two sides agreed on. */
 export interface Tuning {
@@ -33,11 +42,12 @@ export interface Tuning {
   readonly nacksStreams: boolean;
 }
 
-/** The opening of a connection, and the naming of a failure by the stage at which it came. */
+/** Opens a connection. If that fails, the stage that it had reached decides the error. */
 export class Handshake {
   private stage: 'link' | 'greeting' | 'start' | 'tune' | 'open' = 'link';
   private login: Login | null = null;
-  private capabilities: FieldTable = {};
+  private capabilities: FieldTable = ownProperties({});
+  private smallestFrameMax = SMALLEST_FRAME_MAX;
   private nacksStreams = true;
   private tuning: Tuning | null = null;
   private readonly where: string;
@@ -60,16 +70,12 @@ export class Handshake {
     if (this.stage !== 'greeting') return;
     this.stage = 'start';
     if (firstByte === FRAME_METHOD) return;
-    const answers: Record<string, string> = {
-      A: 'speaks another version of AMQP than 0-9-1.',
-      H: `answered in HTTP, not AMQP. ${HTTP_REMEDY}`,
-      '\x15': `answered in TLS. ${TLS_REMEDY}`,
-    };
-    const answer = answers[String.fromCharCode(firstByte)] ?? 'did not answer in AMQP 0-9-1.';
+    const answer =
+      WRONG_PEERS.get(String.fromCharCode(firstByte)) ?? 'did not answer in AMQP 0-9-1.';
     throw new IncompatibleProtocolError(`${this.where} ${answer}`);
   }
 
-  /** Takes the broker's next method. Gives the tuning once the connection is open. */
+  /** Takes the broker's next method. Returns the tuning once the connection is open. */
   advance(method: AMQPMethod): Tuning | null {
     if (this.stage === 'start' && method instanceof Connection.Start) this.logIn(method);
     else if (this.stage === 'tune' && method instanceof Connection.Tune) this.tune(method);
@@ -80,10 +86,9 @@ export class Handshake {
 
   /** The error for a link that failed, or for a broker that sent `connection.close`. */
   failure(reason: Error | Connection.Close): AMQPConnectionError {
-    const close = reason instanceof Error ? null : reason;
-    const options = close ? {} : { cause: reason };
-    const detail =
-      reason instanceof Error ? reason.message : `(${reason.reply_code}) ${reason.reply_text}`;
+    const close = reason instanceof Connection.Close ? reason : null;
+    const options = close ? undefined : { cause: reason };
+    const detail = close ? `(${close.reply_code}) ${close.reply_text}` : (reason as Error).message;
     const reply = { reply_code: close?.reply_code ?? null, reply_text: close?.reply_text ?? null };
     const who = this.login?.username ? ` as '${this.login.username}'` : '';
 
@@ -100,8 +105,9 @@ export class Handshake {
       return Object.assign(new ProbableAuthenticationError(message, options), reply);
     }
     if (this.stage === 'open') {
+      const remedy = close ? '' : frameMaxRemedy((this.tuning as Tuning).frameMax);
       const vhost = `virtual host '${this.settings.virtualHost}'`;
-      const message = `Could not open ${vhost}${who} at ${this.where}: ${detail}`;
+      const message = `Could not open ${vhost}${who} at ${this.where}: ${detail}${remedy}`;
       return Object.assign(new ProbableAccessDeniedError(message, options), reply);
     }
     return new IncompatibleProtocolError(
@@ -125,9 +131,10 @@ export class Handshake {
         `The broker speaks AMQP ${start.version_major}-${start.version_minor}, not 0-9`,
       );
     }
-    const { capabilities, version } = start.server_properties ?? {};
+    const { capabilities, product, version } = ownProperties(start.server_properties ?? {});
+    if (isRabbitMQSince41(product, version)) this.smallestFrameMax = SMALLEST_FRAME_MAX_SINCE_4_1;
     this.nacksStreams = typeof version !== 'string' || !/^3\.(\d|1[0-2])\./.test(version);
-    if (isPlainObject(capabilities)) this.capabilities = capabilities;
+    if (isPlainObject(capabilities)) this.capabilities = ownProperties(capabilities);
     const login = this.login as Login;
     const [mechanism, response] = login.respond(start);
     if (mechanism === null) {
@@ -144,7 +151,8 @@ export class Handshake {
   private tune(offer: Connection.Tune): void {
     const { settings, outbox, capabilities, nacksStreams } = this;
     const channelMax = Math.min(settings.channelMax, offer.channel_max || Infinity);
-    const frameMax = Math.min(settings.frameMax, offer.frame_max || Infinity);
+    const wanted = Math.max(settings.frameMax, this.smallestFrameMax);
+    const frameMax = Math.min(wanted, offer.frame_max || Infinity);
     if (frameMax < SMALLEST_FRAME_MAX) {
       throw new InvalidFrameError(`The broker's frame_max of ${frameMax} is below the minimum`);
     }
@@ -155,6 +163,18 @@ export class Handshake {
     outbox.method(0, new Connection.Open(settings.virtualHost, '', true));
     this.stage = 'open';
   }
+}
+
+function isRabbitMQSince41(product: unknown, version: unknown): boolean {
+  if (typeof product !== 'string' || typeof version !== 'string') return false;
+  const [major = 0, minor = 0] = version.split('.').map((part) => parseInt(part));
+  return product.includes('RabbitMQ') && (major > 4 || (major === 4 && minor >= 1));
+}
+
+/** For a broker that hung up after tuning, and did not announce itself as RabbitMQ 4.1 or later. */
+function frameMaxRemedy(frameMax: number): string {
+  if (frameMax >= SMALLEST_FRAME_MAX_SINCE_4_1) return '';
+  return `. The broker may refuse a frame_max of ${frameMax}: try ${SMALLEST_FRAME_MAX_SINCE_4_1} or more.`;
 }
 
 function linkRemedy(reason: object): string {

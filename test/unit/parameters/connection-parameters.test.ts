@@ -90,7 +90,8 @@ describe('ConnectionParameters', () => {
     ['host', 'h:5672', RangeError, 'port'],
     ['host', '[::1]:5672', RangeError, 'port'],
     ['host', 'a,b', RangeError, 'list'],
-    ['host', '', RangeError, 'empty'],
+    ['host', '', TypeError, 'empty'],
+    ['host', ' ', TypeError, 'empty'],
     ['host', null, TypeError, 'string'],
     ['port', 'tcp://h:5672', RangeError, 'digits'],
     ['port', 65536, RangeError, '65535'],
@@ -205,4 +206,29 @@ describe('SSLOptions', () => {
     expect(() => new SSLOptions('ca.pem' as never)).toThrow(TypeError);
     expect(() => new SSLOptions({ ca: 'ca.pem' })).toThrow('{ files: { ca } }');
   });
+});
+
+test("an instance has the class's constants, as in Python", () => {
+  const parameters = new ConnectionParameters({ port: 1 });
+  expect([parameters.DEFAULT_PORT, parameters.DEFAULT_SSL_PORT]).toEqual([5672, 5671]);
+  expect(parameters.DEFAULT_CREDENTIALS).toBe(ConnectionParameters.DEFAULT_CREDENTIALS);
+  expect(Object.keys(parameters)).toEqual([]);
+});
+
+test.each([
+  ['heartbaet', "Did you mean 'heartbeat'?"],
+  ['prot', "Did you mean 'port'?"],
+  ['virtualHost', "Did you mean 'virtual_host'?"],
+  ['ssl', "Did you mean 'ssl_options'?"],
+  ['timeout', "Did you mean 'socket_timeout' or 'stack_timeout' or 'blocked_connection_timeout'?"],
+  ['background', 'It takes host, port, virtual_host,'],
+  ['tls', 'It takes host,'],
+])('the unknown keyword %s gets the hint: %s', (keyword, hint) => {
+  expect(() => new ConnectionParameters({ [keyword]: 1 })).toThrow(hint);
+});
+
+test('a TLS passphrase of the wrong type is refused without being shown', () => {
+  expect(() => new SSLOptions({ passphrase: 123456 as never })).toThrow(
+    new TypeError("'passphrase' must be a string, not number"),
+  );
 });

@@ -2,7 +2,12 @@ import { createSecureContext } from 'node:tls';
 import { expect, test } from 'vitest';
 import { ConnectionParameters } from '../../../src/parameters/connection-parameters.js';
 import { PlainCredentials, type Credentials } from '../../../src/parameters/credentials.js';
-import { addressOf, recoveryOf, resolveTarget } from '../../../src/parameters/resolve.js';
+import {
+  addressArgument,
+  addressOf,
+  recoveryOf,
+  resolveTarget,
+} from '../../../src/parameters/resolve.js';
 import { SSLOptions } from '../../../src/parameters/ssl-options.js';
 import { URLParameters } from '../../../src/parameters/url-parameters.js';
 
@@ -16,7 +21,7 @@ test.each<[unknown, string[]]>([
     ['a', 'b', 'c'],
   ],
 ])('resolves %j, with the overrides on each', (target, hosts) => {
-  const resolved = resolveTarget(target, { heartbeat: 3, host: undefined });
+  const resolved = resolveTarget(target, { heartbeat: 3, port: undefined });
   expect(resolved.map(({ host, heartbeat }) => [host, heartbeat])).toEqual(
     hosts.map((host) => [host, 3]),
   );
@@ -27,6 +32,36 @@ test('refuses what is no target', () => {
   expect(() => resolveTarget([undefined])).toThrow(TypeError);
   expect(() => resolveTarget(5672)).toThrow(TypeError);
   expect(() => resolveTarget(null, { recover: true })).toThrow("Did you mean 'recovery'?");
+});
+
+test.each<[string, () => unknown]>([
+  ['an undefined argument', () => addressArgument([undefined, {}])],
+  ['{ parameters: undefined }', () => addressArgument([{ parameters: undefined }])],
+  ['an empty URL', () => resolveTarget('')],
+  ['a blank URL', () => resolveTarget(' \n')],
+  ['an undefined entry', () => resolveTarget(['amqp://a', undefined])],
+  ['an empty entry', () => resolveTarget(['amqp://a', ''])],
+  ['an undefined host', () => resolveTarget({ host: undefined, port: 5673 })],
+  ['an undefined host among the keywords', () => resolveTarget(null, { host: undefined })],
+  ['an empty host', () => resolveTarget('amqp://a', { host: '' })],
+  ['an undefined host by position', () => new ConnectionParameters(undefined, 5673)],
+  ['an undefined host as a keyword', () => new ConnectionParameters({ host: undefined })],
+  ['empty URLParameters', () => new URLParameters({ url: '' })],
+])('%s is a TypeError, and not localhost', (_, resolve) => {
+  expect(resolve).toThrow(TypeError);
+  expect(resolve).toThrow('Is an environment variable not set?');
+});
+
+test('an address that is left out or null is localhost', () => {
+  for (const args of [[], [null], [{ heartbeat: 1 }]]) {
+    expect(resolveTarget(addressArgument(args))[0]?.host).toBe('localhost');
+  }
+});
+
+test('an undefined host overrides no host that is given', () => {
+  for (const target of ['amqp://a', { host: 'a' }, new ConnectionParameters('a')]) {
+    expect(resolveTarget(target, { host: undefined })[0]?.host).toBe('a');
+  }
 });
 
 test("a connection's copy shares nothing with the user's parameters", () => {

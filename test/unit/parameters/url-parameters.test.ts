@@ -24,6 +24,12 @@ test.each([
   ['amqp://a%3Ab:p@s:s+%2525%C3%A4@h/a%2Fb', 'a:b', 'p@s:s+%25ä', 'h', 5672, 'a/b'],
   ['amqp://u:100%@h', 'u', '100%', 'h', 5672, '/'],
   ['amqp://h?connection_name=me@home', 'guest', 'guest', 'h', 5672, '/'],
+  ['amqp://h/%2F/', 'guest', 'guest', 'h', 5672, '/'],
+  ['amqp://h/shop/?heartbeat=1', 'guest', 'guest', 'h', 5672, 'shop'],
+  ['amqp://u:p@h:5672//', 'u', 'p', 'h', 5672, '/'],
+  ['pyamqp://u@h//', 'u', 'guest', 'h', 5672, '/'],
+  ['rabbitmqs://h/v', 'guest', 'guest', 'h', 5671, 'v'],
+  ['amqp://h?ssl=1', 'guest', 'guest', 'h', 5671, '/'],
   ['ws://u:p@h/a/b?virtual_host=v', 'u', 'p', 'h', 80, 'v'],
   ['wss://h/ws', 'guest', 'guest', 'h', 443, '/'],
 ])('%j', (url, ...parts) => {
@@ -62,6 +68,16 @@ test('any encoded user name, password and virtual host comes back', () => {
 test.each([
   ['heartbeat=0&channel_max=9&frame_max=8192', { heartbeat: 0, channel_max: 9, frame_max: 8192 }],
   ['heartbeat=&locale=de_DE&', { heartbeat: null, locale: 'de_DE' }],
+  ['frameMax=0x2000&channelMax=100', { frame_max: 8192, channel_max: 100 }],
+  ['channel_max=0&frame_max=0', { channel_max: 65535, frame_max: 131072 }],
+  ['frameMax=1048576', { frame_max: 131072 }],
+  ['connection_timeout=2500', { socket_timeout: 2.5, stack_timeout: 15 }],
+  ['connection_timeout=60000', { socket_timeout: 60, stack_timeout: 60 }],
+  ['connection_timeout=60000&stack_timeout=90', { socket_timeout: 60, stack_timeout: 90 }],
+  ['connection_timeout=infinity', { socket_timeout: null, stack_timeout: null }],
+  ['auth_mechanism=external&auth_mechanism=plain', { credentials: { TYPE: 'EXTERNAL' } }],
+  ['auth_mechanism=amqplain&auth_mechanism=external', { credentials: { TYPE: 'PLAIN' } }],
+  ['name=billing&ssl=false', { connection_name: 'billing', ssl_options: null }],
   ['heartbeat_interval=7', { heartbeat: 7 }],
   ['connection_attempts=3&retry_delay=.5', { connection_attempts: 3, retry_delay: 0.5 }],
   [
@@ -93,6 +109,21 @@ test("turns pika's ssl_options into Node's", () => {
 });
 
 test.each([
+  [
+    'amqps://h?cacertfile=ca.pem&certfile=me.pem&keyfile=me.key&password=p&verify=verify_peer',
+    { files: { ca: 'ca.pem', cert: 'me.pem', key: 'me.key' }, passphrase: 'p' },
+    null,
+  ],
+  ['amqps://h?server_name_indication=n&fail_if_no_peer_cert=false', {}, 'n'],
+  ['amqps://h?server_name_indication=disable&verify=', {}, null],
+  ['amqp://h?ssl=true&cafile=ca.pem', { files: { ca: 'ca.pem' } }, null],
+  ['amqps://h?verify=verify_none', { rejectUnauthorized: false }, null],
+])('%s has TLS, verified unless it says otherwise', (url, context, name) => {
+  const { ssl_options } = new URLParameters(url);
+  expect([ssl_options?.context, ssl_options?.server_hostname]).toEqual([context, name]);
+});
+
+test.each([
   ['myhost', 'must start with amqp://'],
   ['u:hunter2@h', 'must start with amqp://'],
   ['"amqp://u:hunter2@h"', 'quotes'],
@@ -118,7 +149,20 @@ test.each([
   ['amqp://h?heartbeat=1.5', 'whole number'],
   ['amqp://h?frame_max=1', '4096'],
   ['amqp://h?io_thread=maybe', 'true or false'],
-  ['amqp://h?ssl=true', "'ssl'. Accepted: blocked_connection_timeout"],
+  ['amqp://h?tls=true', "'tls'. Accepted: blocked_connection_timeout"],
+  ['amqp://h?frameMax=8192&frame_max=8192', 'twice'],
+  ['amqp://h?connection_timeout=30', 'in milliseconds'],
+  ['amqp://h?connection_timeout=500&socket_timeout=1', 'both'],
+  ['amqp://h?auth_mechanism=gssapi', 'plain, amqplain or external'],
+  ['amqp://h?cacertfile=ca.pem', 'must start with amqps://'],
+  ['amqp://h?verify=verify_peer', 'must start with amqps://'],
+  ['amqp://h?password=hunter2', 'must start with amqps://'],
+  ['amqps://h?ssl=0', 'turns TLS on'],
+  ['amqp://h?ssl=1&ssl_options=None', 'turns TLS on'],
+  ['amqps://h?verify=peer', 'verify_peer or verify_none'],
+  ['amqps://h?verify=verify_peer&verify=verify_none', 'twice'],
+  ['amqps://h?cacertfile=ca.pem&ssl_options={}', 'both'],
+  ['pyamqp://a//;pyamqp://b//', 'list of URLs'],
   ['amqps://h?ssl_options=None', 'turns TLS on'],
   ["amqps://h?ssl_options={'password':'hunter&hunter=2'}", 'Python literal'],
 ])('refuses %s, and shows no part of the password', (url, hint) => {
