@@ -4,6 +4,7 @@
  * its default action again, whatever listeners there are.
  */
 import { Worker } from 'node:worker_threads';
+import { workerOptions } from '../base/worker-options.js';
 
 /** The shared cells: the watcher's state, and 1 while a Ctrl+C is pending. */
 const STATE = 0;
@@ -55,7 +56,7 @@ export class SigintWatcher {
 
   constructor() {
     try {
-      new Worker(SOURCE, { eval: true, execArgv: [], env: {}, workerData: this.cells })
+      new Worker(SOURCE, workerOptions(this.cells))
         .on('error', () => (this.isAlive = false))
         .unref();
     } catch {
