@@ -4,24 +4,43 @@
  * @module pika-ts
  */
 import { AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
-import { BlockingChannel } from './blocking/blocking-channel.js';
-import { BlockingConnection } from './blocking/blocking-connection.js';
 import { nodePlatform } from './client/node-platform.js';
-import { ReturnedMessage } from './codec/returned-message.js';
 import type { ConnectionTarget } from './parameters/resolve.js';
+import * as select from './select/select-connection.js';
 
 export * from './common.js';
-export { BlockingChannel, BlockingConnection };
+export * as adapters from './adapters.js';
+export { BlockingChannel } from './blocking/blocking-channel.js';
+export { BlockingConnection } from './blocking/blocking-connection.js';
 export type { TimerId } from './blocking/blocking-connection.js';
 export { sleep } from './blocking/user-code.js';
 export { BlockingRpcClient } from './rpc/blocking-rpc-client.js';
 export { BlockingRpcServer, type BlockingRpcHandler } from './rpc/blocking-rpc-server.js';
+export type { IOLoopTimer } from './select/io-loop.js';
+export type {
+  SelectConsumeKeywords,
+  SelectGetKeywords,
+  SelectMessageChannel,
+} from './select/message-channel.js';
+export type { SelectRequestChannel } from './select/request-channel.js';
+export type {
+  FrameCallback,
+  Positional,
+  ReplyKeyword,
+  SelectArguments,
+} from './select/select-arguments.js';
+export type { BaseSelectChannel } from './select/select-channel.js';
+export {
+  SelectChannel,
+  SelectConnection,
+  type ConnectionEndCallback,
+  type SelectConnectionKeywords,
+} from './select/select-connection.js';
 
-/** pika's `pika.adapters` module, as far as it is ported. */
-export const adapters = {
-  BlockingConnection,
-  blocking_connection: { BlockingConnection, BlockingChannel, ReturnedMessage },
-};
+/** pika's `pika.channel` module. */
+export namespace channel {
+  export import Channel = select.SelectChannel;
+}
 
 /**
  * Opens a connection of the promise API. `parameters` is a URL, parameters, or a list of either to

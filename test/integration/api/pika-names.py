@@ -5,7 +5,7 @@ import types
 
 import pika
 import pika.exchange_type
-from pika.adapters import blocking_connection
+from pika.adapters import blocking_connection, select_connection
 
 
 def is_pikas(value):
@@ -40,6 +40,9 @@ owners = {
     'ExchangeType': pika.exchange_type.ExchangeType,
     'BlockingConnection': pika.BlockingConnection,
     'BlockingChannel': blocking_connection.BlockingChannel,
+    'SelectConnection': pika.SelectConnection,
+    'SelectChannel': pika.channel.Channel,
+    'IOLoop': select_connection.IOLoop,
     'ReturnedMessage': blocking_connection.ReturnedMessage,
     'ConnectionParameters': pika.ConnectionParameters,
     'URLParameters': pika.URLParameters,

@@ -7,8 +7,14 @@ import { runPython } from '../../support/python.js';
 
 /** Patterns over `owner.name`, by reason. */
 const NOT_PORTED: Record<string, RegExp> = {
-  'The promise API takes the place of the callback adapters':
-    /^(pika|adapters|blocking_connection)\.(\w*(Select|Base|Asyncio)Connection|IOLoop|AMQPConnectionWorkflow|\w+_connection|connection_workflow|utils|channel|connection)$/,
+  'SelectConnection takes the place of the other callback adapters':
+    /^(pika|adapters)\.((Base|Asyncio)Connection|(base|asyncio)_connection|connection)$|^blocking_connection\.select_connection$/,
+  'A list of parameters takes the place of the connection workflow':
+    /^\w+\.(AMQPConnectionWorkflow|connection_workflow|utils|create_connection)$/,
+  'Node has its own ways to watch a socket':
+    /^IOLoop\.(READ|WRITE|ERROR|\w+_handler|\w+_poller|poll|process_timeouts)$/,
+  'RabbitMQ never asks a client to pause': /^SelectChannel\.add_on_flow_callback$/,
+  "Only pika's own code needs these": /^Select(Connection|Channel)\.([A-Z_]+|open)$/,
   "pika's own plumbing, or a name that one of its modules only imports":
     /^\w+\.(amqp_object|callback|compat|data|diagnostic_utils|heartbeat|tcp_socket_opts|validators|as_bytes|byte|str_or_bytes)$|^(frame|blocking_connection|spec)\.(exceptions|spec|ExchangeType|DeliveryMode)$/,
   'Encoding is done by the functions of pika-ts/codec':
@@ -40,6 +46,10 @@ const OWNERS: Record<string, object[]> = {
   BlockingConnection: [pika.BlockingConnection.prototype],
   // `connection` is set by the constructor.
   BlockingChannel: [pika.BlockingChannel.prototype, { connection: null }],
+  // `ioloop` is set by the constructor.
+  SelectConnection: [pika.SelectConnection.prototype, { ioloop: null }],
+  SelectChannel: [pika.channel.Channel.prototype],
+  IOLoop: [new pika.adapters.IOLoop()],
   ReturnedMessage: [
     new pika.ReturnedMessage(
       new pika.spec.Basic.Return(),
