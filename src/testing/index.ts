@@ -3,9 +3,10 @@
  *
  * @module pika-ts/testing
  */
-export { startRabbitMQ } from './broker/start.js';
+export { attachRabbitMQ, startRabbitMQ } from './broker/start.js';
 export type { BrokerTLSOptions, RabbitMQOptions } from './broker/options.js';
 export type { RabbitMQ } from './broker/rabbitmq.js';
-export type { Endpoint, Permissions } from './broker/endpoint.js';
-export type { VirtualHost } from './broker/virtual-host.js';
+export type { Permissions } from './broker/admin.js';
+export type { Endpoint, VirtualHost } from './broker/endpoint.js';
+export type { QueueWaitKeywords, TakenMessage } from './broker/queue-waits.js';
 export { startFaultProxy, type FaultProxy } from './fault-proxy/fault-proxy.js';

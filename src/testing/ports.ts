@@ -3,8 +3,8 @@ import { createServer } from 'node:net';
 
 export const LOOPBACK = '127.0.0.1';
 
-// Below every system's range for outgoing connections, so that none of those takes the port while
-// its listener is down.
+// These lie below the ports that systems give to outgoing connections, so no such connection can
+// take a port while its listener is down.
 const FIRST_PORT = 10_000;
 const LAST_PORT = 32_767;
 

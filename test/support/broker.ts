@@ -15,6 +15,7 @@ export const broker = {
   version: description.version,
   major: Number.parseInt(description.version),
   runtime: description.runtime,
+  handle: description.handle,
   /** rabbitmqctl, which takes about a second. */
   ctl: (...args: string[]) => control<string>(description, 'ctl', ...args),
 };

@@ -16,6 +16,7 @@ export interface BrokerDescription {
   version: string;
   runtime: 'container' | 'local';
   certificates: Certificates;
+  handle: string;
   controlUrl: string;
 }
 
@@ -67,6 +68,7 @@ export async function startSharedBroker() {
     ...broker,
     tls_port: broker.tls_port!,
     certificates,
+    handle: broker.handle,
     controlUrl: `http://${broker.host}:${(server.address() as AddressInfo).port}${secretPath}`,
   };
   async function stop() {

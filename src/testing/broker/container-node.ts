@@ -4,15 +4,19 @@ import type { RequestOptions } from 'node:https';
 import type * as Testcontainers from 'testcontainers';
 import { freePort, LOOPBACK } from '../ports.js';
 import { Watchdog } from '../watchdog/watchdog.js';
-import { nodeConfig } from './config.js';
 import type { BrokerNode, CommandResult } from './node.js';
-import type { RabbitMQOptions } from './options.js';
+import { guestPassword, nodeConfig, type NodeConfig, type RabbitMQOptions } from './options.js';
 
 const DEFAULT_IMAGE = 'rabbitmq:4.2.5';
 const NODE_NAME = 'rabbit@localhost';
 const FOLDER = '/etc/rabbitmq';
+// The image has settings in conf.d. They override rabbitmq.conf, and the last file by name wins.
+const CONF_FILE = 'conf.d/zz-pika-ts.conf';
 const INNER_PORT = 5672;
 const INNER_TLS_PORT = 5671;
+const THIS_MACHINE = ['localhost', LOOPBACK, '::1'];
+// The official image has erl on its PATH, but erl_call only beside the file that erl links to.
+const WITH_ERLANG_TOOLS = 'PATH=$PATH:$(dirname "$(readlink -f "$(command -v erl)")"); exec "$@"';
 
 /** A container engine that answers, and the library that drives it. */
 export interface Engine {
@@ -20,73 +24,98 @@ export interface Engine {
   client: Testcontainers.ContainerRuntimeClient;
 }
 
-/** Finds the container engine, or `null` without one or without the testcontainers package. */
-export async function findEngine(): Promise<Engine | null> {
+/**
+ * Finds the container engine. Without one, or without the testcontainers package, it tells
+ * `onMissing` why and returns `null`.
+ */
+export async function findEngine(onMissing?: (cause: unknown) => void): Promise<Engine | null> {
   try {
     const library = await import('testcontainers');
     return { library, client: await library.getContainerRuntimeClient() };
-  } catch {
+  } catch (cause) {
+    onMissing?.(cause);
     return null;
   }
 }
 
-/** Creates and starts a broker's container. */
+/**
+ * Creates a broker's container, ready to launch.
+ *
+ * This avoids testcontainers' `GenericContainer`. That publishes on every interface, at ports that
+ * change on restart. It also waits for each port that the image exposes, which Podman never binds.
+ */
 export async function createContainerNode(
   { library, client }: Engine,
   options: RabbitMQOptions,
 ): Promise<BrokerNode> {
+  const engineHost = client.info.containerRuntime.host;
+  const isRemote = !THIS_MACHINE.includes(engineHost);
+  // A remote broker must listen on the network, where the well-known password would let anyone in.
+  const password = guestPassword(options, isRemote ? `guest-${randomUUID()}` : undefined);
   const { files, env } = nodeConfig(options, {
     folder: FOLDER,
+    confFile: CONF_FILE,
     address: '0.0.0.0',
     port: INNER_PORT,
     tlsPort: INNER_TLS_PORT,
+    password,
   });
   const port = await freePort();
   const tlsPort = options.tls ? await freePort() : null;
+  const binding = (outer: number): object[] => [
+    { HostIp: isRemote ? '' : LOOPBACK, HostPort: `${outer}` },
+  ];
+  const bindings = {
+    [`${INNER_PORT}/tcp`]: binding(port),
+    ...(tlsPort !== null && { [`${INNER_TLS_PORT}/tcp`]: binding(tlsPort) }),
+  };
 
-  // The library's own publishing is on every interface, at a port that changes on restart.
-  class LoopbackContainer extends library.GenericContainer {
-    publish(inner: number, outer: number | null): this {
-      if (outer === null) return this;
-      this.createOpts.ExposedPorts = { ...this.createOpts.ExposedPorts, [`${inner}/tcp`]: {} };
-      this.hostConfig.PortBindings = {
-        ...(this.hostConfig.PortBindings as object | undefined),
-        [`${inner}/tcp`]: [{ HostIp: LOOPBACK, HostPort: `${outer}` }],
-      };
-      return this;
-    }
-  }
-
-  // The boot is awaited later, in the same way as a local node's.
-  class NoWait extends library.StartupCheckStrategy {
-    checkStartupState(): Promise<'SUCCESS'> {
-      return Promise.resolve('SUCCESS');
-    }
-  }
+  const image = library.ImageName.fromString(
+    process.env['RABBITMQ_IMAGE']?.trim() || DEFAULT_IMAGE,
+  );
+  await client.image.pull(image);
+  // Testcontainers' reaper removes the container if our watchdog is killed too.
+  const { sessionId } = await library.getReaper(client);
+  // The image's entry point turns long node names on if the container's host name has a dot.
+  const variables = { ...env, RABBITMQ_NODENAME: NODE_NAME, RABBITMQ_USE_LONGNAME: 'false' };
 
   const name = `pika-ts-${randomUUID()}`;
   const watchdog = new Watchdog();
   watchdog.ownContainer(removalRequest(client, name));
   try {
-    await new LoopbackContainer(process.env['RABBITMQ_IMAGE']?.trim() || DEFAULT_IMAGE)
-      .publish(INNER_PORT, port)
-      .publish(INNER_TLS_PORT, tlsPort)
-      .withName(name)
-      .withEnvironment({ ...env, RABBITMQ_NODENAME: NODE_NAME })
-      .withCopyContentToContainer(
-        Object.entries(files).map(([file, content]) => ({
-          content: Buffer.from(content),
-          target: `${FOLDER}/${file}`,
-          mode: 0o644,
-        })),
-      )
-      .withWaitStrategy(new NoWait())
-      .start();
+    const container = await client.container.create({
+      name,
+      Image: image.string,
+      Env: Object.entries(variables).map(([key, value]) => `${key}=${value}`),
+      Labels: { [library.LABEL_TESTCONTAINERS_SESSION_ID]: sessionId },
+      ExposedPorts: Object.fromEntries(Object.keys(bindings).map((inner) => [inner, {}])),
+      HostConfig: { PortBindings: bindings },
+    });
+    await container.putArchive(tarOf(files), { path: '/' });
   } catch (error) {
     await watchdog.release();
     throw error;
   }
-  return new ContainerNode(port, tlsPort, client, name, watchdog);
+  const host = isRemote ? engineHost : LOOPBACK;
+  return new ContainerNode(host, password, port, tlsPort, client, name, watchdog);
+}
+
+/** Packs the files of the node's folder as a tar archive, the only form that an engine accepts. */
+function tarOf(files: NodeConfig['files']): Buffer {
+  const octal = (value: number, digits: number): string => value.toString(8).padStart(digits, '0');
+  const blocks = Object.entries(files).flatMap(([file, content]) => {
+    const data = Buffer.from(content);
+    const header = Buffer.alloc(512);
+    header.write(`.${FOLDER}/${file}`);
+    header.write(octal(0o644, 7), 100);
+    header.write(octal(data.length, 11), 124);
+    // The checksum counts its own field as spaces. The 0 after it marks a regular file.
+    header.write('        0', 148);
+    const checksum = header.reduce((sum, byte) => sum + byte);
+    header.write(`${octal(checksum, 6)}\0`, 148);
+    return [header, data, Buffer.alloc(-data.length & 511)];
+  });
+  return Buffer.concat([...blocks, Buffer.alloc(1024)]);
 }
 
 function removalRequest(client: Engine['client'], name: string): RequestOptions {
@@ -107,6 +136,8 @@ class ContainerNode implements BrokerNode {
   private removed = false;
 
   constructor(
+    readonly host: string,
+    readonly password: string,
     readonly port: number,
     readonly tlsPort: number | null,
     private readonly client: Engine['client'],
@@ -132,7 +163,8 @@ class ContainerNode implements BrokerNode {
 
   async run(command: string, args: readonly string[]): Promise<CommandResult> {
     try {
-      const result = await this.client.container.exec(this.container, [command, ...args]);
+      const line = ['sh', '-c', WITH_ERLANG_TOOLS, 'sh', command, ...args];
+      const result = await this.client.container.exec(this.container, line);
       return { ok: result.exitCode === 0, stdout: result.stdout, stderr: result.stderr };
     } catch (error) {
       return { ok: false, stdout: '', stderr: String(error) };
@@ -141,7 +173,7 @@ class ContainerNode implements BrokerNode {
 
   async log(): Promise<string> {
     const framed = await this.container.logs({ stdout: true, stderr: true, tail: 200 });
-    // Each piece has an eight-byte header that ends with its length.
+    // Each piece of the log has an eight-byte header that ends with its length.
     let text = '';
     for (let at = 0; at + 8 <= framed.length; at += 8 + framed.readUInt32BE(at + 4)) {
       text += framed.toString('utf8', at + 8, at + 8 + framed.readUInt32BE(at + 4));

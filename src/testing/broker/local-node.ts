@@ -5,13 +5,12 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { freePort, LOOPBACK } from '../ports.js';
 import { ended, hasEnded, Watchdog } from '../watchdog/watchdog.js';
-import { nodeConfig } from './config.js';
 import type { BrokerNode, CommandResult } from './node.js';
-import type { RabbitMQOptions } from './options.js';
+import { guestPassword, nodeConfig, type RabbitMQOptions } from './options.js';
 
 /**
- * What nodes must share to form a cluster: a cookie and a port mapper. They last until the watchdog
- * is released.
+ * Sets up what nodes must share to form a cluster, a cookie and a port mapper, and returns the
+ * environment that names them. They last until the watchdog is released.
  */
 export async function startErlangNetwork(
   path: string,
@@ -36,7 +35,7 @@ export async function startErlangNetwork(
 }
 
 /**
- * Lays out a private node of the local server, ready to launch.
+ * Prepares a private node of the local server, ready to launch.
  *
  * @param path - From `findLocalServer`.
  * @param network - Shared with the other nodes of a cluster. By default the node has its own.
@@ -52,7 +51,16 @@ export async function createLocalNode(
     const port = await freePort();
     const tlsPort = options.tls ? await freePort() : null;
     const name = `rabbit-${port}@localhost`;
-    const config = nodeConfig(options, { folder, address: LOOPBACK, port, tlsPort });
+    const password = guestPassword(options);
+    const layout = {
+      folder,
+      confFile: 'rabbitmq.conf',
+      address: LOOPBACK,
+      port,
+      tlsPort,
+      password,
+    };
+    const config = nodeConfig(options, layout);
     for (const [file, content] of Object.entries(config.files)) {
       writeFileSync(join(folder, file), content);
     }
@@ -66,10 +74,10 @@ export async function createLocalNode(
       // Neither exists; naming them keeps a system broker's settings out.
       RABBITMQ_CONF_ENV_FILE: join(folder, 'rabbitmq-env.conf'),
       RABBITMQ_CONFIG_FILES: join(folder, 'conf.d'),
-      // Makes the start script become the VM, so that signals and the exit are the broker's own.
+      // With this the start script execs the VM, so our signals reach the broker itself.
       RABBITMQ_ALLOW_INPUT: 'true',
     };
-    return new LocalNode(name, port, tlsPort, folder, env, watchdog);
+    return new LocalNode(name, password, port, tlsPort, folder, env, watchdog);
   } catch (error) {
     await watchdog.release();
     throw error;
@@ -78,10 +86,12 @@ export async function createLocalNode(
 
 class LocalNode implements BrokerNode {
   readonly runtime = 'local';
+  readonly host = LOOPBACK;
   private server: ChildProcess | null = null;
 
   constructor(
     readonly name: string,
+    readonly password: string,
     readonly port: number,
     readonly tlsPort: number | null,
     private readonly folder: string,

@@ -1,32 +1,26 @@
 import { randomUUID } from 'node:crypto';
-import {
-  addVirtualHost,
-  awaitBoot,
-  closeConnections,
-  readVersion,
-  setMemoryAlarm,
-} from './admin.js';
-import { DEFAULT_USER, Endpoint } from './endpoint.js';
+import { adminOf, readVersion } from './admin.js';
+import { Endpoint, VirtualHost } from './endpoint.js';
 import type { BrokerNode } from './node.js';
-import { VirtualHost } from './virtual-host.js';
+import { share, type BrokerAccess } from './sharing.js';
 
 /**
- * A throwaway broker, from {@link startRabbitMQ}. It does not keep the process alive, and it is
- * removed when the process ends, however that happens.
+ * A throwaway broker, from {@link startRabbitMQ} or {@link attachRabbitMQ}. It does not keep the
+ * process alive. It is removed when the process that started it ends, however that happens.
  */
 export class RabbitMQ extends Endpoint {
   /** RabbitMQ's version, such as `'4.2.5'`. */
   readonly version: string;
   /** Where the broker runs. */
   readonly runtime: 'container' | 'local';
-  readonly #node: BrokerNode;
-  #stopped = false;
+  readonly #access: BrokerAccess;
 
-  private constructor(node: BrokerNode, version: string) {
-    super(node, '/');
-    this.version = version;
-    this.runtime = node.runtime;
-    this.#node = node;
+  /** @internal */
+  constructor(access: BrokerAccess) {
+    super(access, '/');
+    this.version = access.details.version;
+    this.runtime = access.details.runtime;
+    this.#access = access;
   }
 
   /**
@@ -34,21 +28,31 @@ export class RabbitMQ extends Endpoint {
    * @internal
    */
   static async boot(node: BrokerNode): Promise<RabbitMQ> {
+    const admin = adminOf(node);
     try {
-      await node.launch();
-      await awaitBoot(node);
-      return new RabbitMQ(node, await readVersion(node));
+      await admin.start();
+      const { host, port, tlsPort, password, runtime } = node;
+      const version = await readVersion(node);
+      return new RabbitMQ(await share({ host, port, tlsPort, password, version, runtime }, admin));
     } catch (error) {
-      await node.remove();
+      await admin.remove();
       throw error;
     }
+  }
+
+  /**
+   * Text that lets another process on this machine use the broker: pass it through an environment
+   * variable to {@link attachRabbitMQ}.
+   */
+  get handle(): string {
+    return this.#access.handle;
   }
 
   /** Makes an empty virtual host that `guest` may use. Rejects if the broker is down. */
   async create_vhost(): Promise<VirtualHost> {
     const name = `test-${randomUUID()}`;
-    await addVirtualHost(this.#node, name, DEFAULT_USER);
-    return new VirtualHost(this.#node, name);
+    await this.#access.admin.addVirtualHost(name);
+    return new VirtualHost(this.#access, name);
   }
 
   /**
@@ -57,7 +61,7 @@ export class RabbitMQ extends Endpoint {
    * @param vhost - Only this virtual host's connections. By default all.
    */
   close_connections(vhost?: string): Promise<void> {
-    return closeConnections(this.#node, vhost);
+    return this.#access.admin.closeConnections(vhost ?? null);
   }
 
   /**
@@ -65,17 +69,15 @@ export class RabbitMQ extends Endpoint {
    * Resolves once the alarm has changed; a restart clears it. Rejects if the broker is down.
    */
   set_memory_alarm(on: boolean): Promise<void> {
-    return setMemoryAlarm(this.#node, Boolean(on));
+    return this.#access.admin.setMemoryAlarm(on);
   }
 
   /**
    * Runs `rabbitmqctl` with these arguments, through no shell, and resolves to what it printed.
    * Rejects with its message if it fails.
    */
-  async ctl(...args: string[]): Promise<string> {
-    const { ok, stdout, stderr } = await this.#node.run('rabbitmqctl', args);
-    if (!ok) throw new Error(`rabbitmqctl ${args[0]} failed: ${stderr}${stdout}`.trim());
-    return stdout;
+  ctl(...args: string[]): Promise<string> {
+    return this.#access.admin.ctl(args);
   }
 
   /**
@@ -83,30 +85,29 @@ export class RabbitMQ extends Endpoint {
    * the same ports with its durable data.
    */
   async restart(): Promise<void> {
-    await this.#node.halt('SIGTERM');
+    await this.#access.admin.halt('SIGTERM');
     await this.start();
   }
 
   /** Ends the broker with SIGKILL, as a crash would. Its data stays for {@link start}. */
   kill(): Promise<void> {
-    return this.#node.halt('SIGKILL');
+    return this.#access.admin.halt('SIGKILL');
   }
 
   /**
    * Starts the broker again after {@link kill}, and resolves when it takes connections. Rejects with
    * the end of its log if it does not come up, and after {@link stop}.
    */
-  async start(): Promise<void> {
-    const alive = await this.#node.isAlive();
-    if (this.#stopped) throw new Error('stop() has removed this broker; kill() keeps it startable');
-    if (!alive) await this.#node.launch();
-    await awaitBoot(this.#node);
+  start(): Promise<void> {
+    return this.#access.admin.start();
   }
 
-  /** Ends the broker for good and removes its data. May be called again. */
+  /**
+   * Ends the broker for good and removes its data. May be called again. It does nothing on a broker
+   * from {@link attachRabbitMQ}, which other workers may still be using.
+   */
   stop(): Promise<void> {
-    this.#stopped = true;
-    return this.#node.remove();
+    return this.#access.admin.remove();
   }
 
   /** Calls {@link stop} at the end of an `await using` block. */

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
+import { now } from '../../base/timers.js';
 import { freePort, LOOPBACK } from '../ports.js';
 import { Outcome, Slot, type Command, type ProxySetup } from './control.js';
 import { WORKER_SOURCE } from './worker-source.generated.js';
@@ -19,8 +20,8 @@ const ANSWER_SECONDS = 30;
 export async function startFaultProxy(
   target: string | URL | { readonly url: string },
 ): Promise<FaultProxy> {
-  const text = typeof target === 'string' || target instanceof URL ? String(target) : target.url;
-  // The parser's own error would carry the password.
+  const text = String((target as { url?: string } | undefined)?.url ?? (target as string | URL));
+  // The error of `new URL()` would show the password.
   const url = URL.canParse(text) ? new URL(text) : null;
   const targetPort = Number(url?.port) || DEFAULT_PORTS[url?.protocol ?? ''];
   if (!url?.hostname || targetPort === undefined) {
@@ -36,7 +37,7 @@ export async function startFaultProxy(
   worker.unref();
 
   url.port = `${setup.port}`;
-  // A certificate may name localhost alone.
+  // Keeps `localhost`, since the broker's certificate may be valid for that name only.
   if (url.hostname !== 'localhost') url.hostname = LOOPBACK;
   return new FaultProxy(url.href, setup, worker);
 }
@@ -118,10 +119,10 @@ export class FaultProxy {
     if (this.#stopped) throw new Error(`${command}() was called on a proxy that is stopped`);
     Atomics.store(this.#shared, Slot.outcome, Outcome.pending);
     this.#worker.postMessage(command);
-    const deadline = performance.now() + ANSWER_SECONDS * 1000;
+    const deadline = now() + ANSWER_SECONDS * 1000;
     // A loop, since the notification of the previous answer may come late.
     while (Atomics.load(this.#shared, Slot.outcome) === Outcome.pending) {
-      const left = deadline - performance.now();
+      const left = deadline - now();
       if (left <= 0) throw new Error(`The proxy did not answer in ${ANSWER_SECONDS} s`);
       Atomics.wait(this.#shared, Slot.outcome, Outcome.pending, left);
     }

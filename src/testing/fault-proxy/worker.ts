@@ -4,19 +4,19 @@ import { createServer } from 'node:net';
 import { parentPort, workerData } from 'node:worker_threads';
 import { LOOPBACK } from '../ports.js';
 import { Outcome, Slot, type Command, type ProxySetup } from './control.js';
-import { Link } from './link.js';
+import { ProxiedConnection } from './proxied-connection.js';
 
 const { port, target, shared } = workerData as ProxySetup;
-const links = new Set<Link>();
+const connections = new Set<ProxiedConnection>();
 let blackHole = false;
 
 const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
-  const link = new Link(client, target, blackHole, () => {
-    links.delete(link);
-    Atomics.store(shared, Slot.open, links.size);
+  const connection = new ProxiedConnection(client, target, blackHole, () => {
+    connections.delete(connection);
+    Atomics.store(shared, Slot.open, connections.size);
   });
-  links.add(link);
-  Atomics.store(shared, Slot.open, links.size);
+  connections.add(connection);
+  Atomics.store(shared, Slot.open, connections.size);
   Atomics.add(shared, Slot.accepted, 1);
 });
 
@@ -24,23 +24,23 @@ async function listen(): Promise<void> {
   if (!server.listening) await once(server.listen(port, LOOPBACK), 'listening');
 }
 
-async function obey(command: Command): Promise<void> {
+async function execute(command: Command): Promise<void> {
   switch (command) {
     case 'reset':
-      // A client counts as connected before it is accepted. Two turns include a poll for those.
+      // A client may be connected but not accepted yet. Two turns of the event loop accept it.
       for (let turn = 0; turn < 2; turn++) await new Promise(setImmediate);
-      for (const link of links) link.reset();
+      for (const connection of connections) connection.reset();
       return;
     case 'refuse':
       server.close();
       return;
     case 'black_hole':
       blackHole = true;
-      for (const link of links) link.hold();
+      for (const connection of connections) connection.hold();
       return listen();
     case 'restore':
       blackHole = false;
-      for (const link of links) link.release();
+      for (const connection of connections) connection.release();
       return listen();
   }
 }
@@ -51,7 +51,7 @@ function answer(outcome: number): void {
 }
 
 parentPort?.on('message', (command: Command) => {
-  obey(command).then(
+  execute(command).then(
     () => answer(Outcome.done),
     () => answer(Outcome.portTaken),
   );

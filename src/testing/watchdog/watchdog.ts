@@ -4,8 +4,15 @@ import type { RequestOptions } from 'node:https';
 import type { Socket } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Remains } from './remains.js';
 import { WORKER_SOURCE } from './worker-source.generated.js';
+
+/** What the watchdog process removes when its owner is done, or has died. */
+export interface Resources {
+  processGroups: number[];
+  folders: string[];
+  /** The engine API request that deletes a container. */
+  containerRemoval?: RequestOptions;
+}
 
 /** Waits until a background process has ended, keeping this process alive meanwhile. */
 export async function ended(child: ChildProcess): Promise<void> {
@@ -36,7 +43,7 @@ export class Watchdog {
   });
 
   constructor() {
-    // Either failure shows in the exit code, which release() reports.
+    // A failed start or write shows in the exit code, which release() reports.
     this.process.on('error', () => {});
     this.process.stdin.on('error', () => {});
     this.process.unref();
@@ -66,7 +73,7 @@ export class Watchdog {
     return folder;
   }
 
-  /** Takes charge of a container, given the engine API request that deletes it. */
+  /** Registers a container, by the engine API request that deletes it. */
   ownContainer(removal: RequestOptions): void {
     this.containerRemoval = removal;
     this.report();
@@ -84,11 +91,11 @@ export class Watchdog {
 
   private report(): void {
     if (this.process.stdin.writableEnded) return;
-    const remains: Remains = {
+    const resources: Resources = {
       processGroups: [...this.children].flatMap((child) => child.pid ?? []),
       folders: this.folders,
       containerRemoval: this.containerRemoval,
     };
-    this.process.stdin.write(`${JSON.stringify(remains)}\n`);
+    this.process.stdin.write(`${JSON.stringify(resources)}\n`);
   }
 }

@@ -1,11 +1,11 @@
-// The watchdog process. Each line of its input lists the remains anew. The input ends when the owner
-// closes it or dies, in whatever way, and the last list is then removed.
+// The watchdog process. Each line of its input is the current list of resources. The input ends
+// when the owner closes it or dies, and whatever the last line lists is then removed.
 import { rm } from 'node:fs/promises';
 import http from 'node:http';
 import https from 'node:https';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
-import type { Remains } from './remains.js';
+import type { Resources } from './watchdog.js';
 
 function send(options: https.RequestOptions): Promise<number | undefined> {
   return new Promise((resolve, reject) => {
@@ -27,7 +27,7 @@ async function removeContainer(request: https.RequestOptions): Promise<void> {
   if (status !== 404) throw new Error(`The container engine answered ${status}`);
 }
 
-async function remove({ processGroups, folders, containerRemoval }: Remains): Promise<void> {
+async function remove({ processGroups, folders, containerRemoval }: Resources): Promise<void> {
   for (const group of processGroups) {
     try {
       process.kill(-group, 'SIGKILL');
@@ -39,7 +39,7 @@ async function remove({ processGroups, folders, containerRemoval }: Remains): Pr
   if (containerRemoval) await removeContainer(containerRemoval);
 }
 
-let latest: Remains = { processGroups: [], folders: [] };
+let latest: Resources = { processGroups: [], folders: [] };
 createInterface({ input: process.stdin })
-  .on('line', (line) => (latest = JSON.parse(line) as Remains))
+  .on('line', (line) => (latest = JSON.parse(line) as Resources))
   .on('close', () => void remove(latest));

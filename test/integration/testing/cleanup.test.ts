@@ -1,15 +1,20 @@
+import { once } from 'node:events';
 import { mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { connect, createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
+import * as pika from 'pika-ts';
 import { expect, onTestFinished, test } from 'vitest';
 import { findEngine } from '../../../src/testing/broker/container-node.js';
+import { broker } from '../../support/broker.js';
 import { runCommand, runScript } from '../../support/child.js';
 
 const OWNER = `
   import { startFaultProxy, startRabbitMQ } from 'pika-ts/testing';
   const broker = await startRabbitMQ();
   await startFaultProxy(broker);
-  console.log(broker.runtime, broker.port, 'started');
+  console.log(broker.runtime, broker.port, 'started', broker.url);
   process.stdin.resume();
 `;
 
@@ -59,6 +64,35 @@ test.each(['exit', 'SIGINT', 'SIGKILL'] as const)(
     else owner.kill(end);
     expect(await owner.exited).toMatchObject(end === 'exit' ? { code: 0 } : { signal: end });
     await expect.poll(remains, { interval: 200 }).toEqual([]);
+  },
+);
+
+// Linux routes all of 127.0.0.0/8 to itself, so a second address can play the other machine.
+test.runIf(broker.runtime === 'container' && process.platform === 'linux')(
+  'on a remote engine, the broker has the address of the engine and a password of its own',
+  async () => {
+    const { socketPath } = (await findEngine())!.client.container.dockerode.modem as any;
+    const relay = createServer({ allowHalfOpen: true }, (socket) => {
+      pipeline(socket, connect({ path: socketPath, allowHalfOpen: true }), socket, () => {});
+    });
+    await once(relay.listen(0, '127.0.0.2'), 'listening');
+    onTestFinished(() => void relay.close());
+    const owner = runScript(OWNER, {
+      env: {
+        DOCKER_HOST: `tcp://127.0.0.2:${(relay.address() as AddressInfo).port}`,
+        TESTCONTAINERS_HOST_OVERRIDE: undefined,
+        TESTCONTAINERS_RYUK_DISABLED: 'true',
+      },
+    });
+    const url = new URL((await owner.waitForOutput(/started (\S+)\n/))[1]);
+    expect(url.hostname).toBe('127.0.0.2');
+    await (await pika.connect(url.href)).close();
+    url.password = 'guest';
+    await expect(pika.connect(url.href)).rejects.toThrow('ACCESS_REFUSED');
+
+    expect(await published(Number(url.port))).not.toEqual([]);
+    owner.kill('SIGKILL');
+    await expect.poll(() => published(Number(url.port)), { interval: 200 }).toEqual([]);
   },
 );
 

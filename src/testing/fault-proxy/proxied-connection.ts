@@ -2,7 +2,7 @@ import { Socket } from 'node:net';
 import type { Target } from './control.js';
 
 /** One client's connection through the proxy, and the one to the broker that belongs to it. */
-export class Link {
+export class ProxiedConnection {
   private readonly upstream = new Socket({ allowHalfOpen: true });
   /** In a black hole: what either side has done since, in order. Otherwise `null`. */
   private held: (() => void)[] | null;
@@ -39,6 +39,7 @@ export class Link {
     this.onClosed();
   }
 
+  /** Runs `action` now, or when the black hole ends. */
   private pass(action: () => void): void {
     if (this.held) this.held.push(action);
     else action();

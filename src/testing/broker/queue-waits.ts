@@ -1,0 +1,124 @@
+// Waits for a queue to reach a state. AMQP has no event for that, so these ask again and again.
+import { integer, nullable, optional, seconds, text } from '../../base/checks.js';
+import { Signature } from '../../base/keywords.js';
+import { now, setTimer } from '../../base/timers.js';
+import { connect, exceptions, type AsyncChannel, type BasicProperties } from '../../index.js';
+import type { spec } from '../../index.js';
+
+/** The keywords of the calls that wait for a queue. */
+export interface QueueWaitKeywords {
+  /**
+   * Seconds to wait. The default is 4, so that the error comes before Jest or vitest gives up on
+   * the test after 5.
+   */
+  timeout?: number;
+}
+
+/** A message that {@link Endpoint.take_messages} took from a queue. */
+export interface TakenMessage {
+  /** Has the exchange, the routing key and `redelivered`. */
+  method: spec.Basic.GetOk;
+  /** The properties, with the headers. */
+  properties: BasicProperties;
+  /** The body. */
+  body: Buffer;
+}
+
+type Counts = Record<'message' | 'consumer', number>;
+
+const NOT_FOUND = 404;
+const POLL_MILLISECONDS = 25;
+
+function queueName(value: unknown, name: string): string {
+  if (value === '') throw new RangeError(`'${name}' must be the name of a queue, not ''`);
+  return text(value, name);
+}
+
+const count = integer(0, 2 ** 32 - 1);
+const timeout = optional(seconds, 4);
+const WAITS = {
+  message: new Signature('wait_for_messages', { queue: queueName, count, timeout }, 'timeout'),
+  consumer: new Signature('wait_for_consumers', { queue: queueName, count, timeout }, 'timeout'),
+};
+const TAKE = new Signature(
+  'take_messages',
+  { queue: queueName, count: nullable(count), timeout },
+  'timeout',
+);
+
+/** Resolves when a queue has exactly so many ready messages, or consumers. */
+export async function waitForCount(url: string, of: keyof Counts, args: unknown[]): Promise<void> {
+  const { queue, count, timeout } = WAITS[of].bind(args);
+  await poll(url, queue, timeout, `to have ${plural(count, of)}`, (counts) => counts[of] === count);
+}
+
+/** Takes so many messages once they are there, or all that are there now. */
+export async function takeMessages(url: string, args: unknown[]): Promise<TakenMessage[]> {
+  const { queue, count, timeout } = TAKE.bind(args);
+  const goal = count === null ? 'to exist' : `to have ${plural(count, 'message')} to take`;
+  let taken: TakenMessage[] = [];
+  await poll(url, queue, timeout, goal, async (counts, channel) => {
+    const wanted = count ?? counts.message;
+    // Taking nothing until all are there leaves the queue untouched by a timeout.
+    if (counts.message < wanted) return false;
+    for (taken = []; taken.length < wanted;) {
+      const [method, properties, body] = await channel.basic_get(queue);
+      if (method === null) break;
+      taken.push({ method, properties, body });
+    }
+    // A consumer or an expiry may have been quicker. Closing the channel then returns the rest.
+    if (count !== null && taken.length < count) return false;
+    for (const { method } of taken) channel.basic_ack(method.delivery_tag);
+    return true;
+  });
+  return taken;
+}
+
+async function poll(
+  url: string,
+  queue: string,
+  timeout: number,
+  goal: string,
+  isDone: (counts: Counts, channel: AsyncChannel) => boolean | Promise<boolean>,
+): Promise<void> {
+  const deadline = now() + timeout * 1000;
+  const connection = await connect(url, { recovery: false });
+  try {
+    for (;;) {
+      const isLastTry = now() >= deadline;
+      // Each try has its own channel, because asking for a missing queue closes it.
+      const channel = await connection.channel({ confirm: false });
+      const counts = await countsOf(channel, queue);
+      const done = counts !== null && (await isDone(counts, channel));
+      if (counts !== null) await channel.close();
+      if (done) return;
+      if (isLastTry) {
+        const found = counts
+          ? `It has ${plural(counts.message, 'ready message')} and ${plural(counts.consumer, 'consumer')}.`
+          : 'It does not exist.';
+        throw new exceptions.CallTimeout(
+          `Waited ${timeout} s for the queue '${queue}' ${goal}. ${found}`,
+        );
+      }
+      await new Promise<void>((resolve) => setTimer(resolve, POLL_MILLISECONDS));
+    }
+  } finally {
+    if (connection.is_open) await connection.close();
+  }
+}
+
+/** Returns `null` if the queue does not exist. */
+async function countsOf(channel: AsyncChannel, queue: string): Promise<Counts | null> {
+  try {
+    const { method } = await channel.queue_declare({ queue, passive: true });
+    return { message: method.message_count, consumer: method.consumer_count };
+  } catch (error) {
+    const isRefusal = error instanceof exceptions.ChannelClosedByBroker;
+    if (isRefusal && error.reply_code === NOT_FOUND) return null;
+    throw error;
+  }
+}
+
+function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
