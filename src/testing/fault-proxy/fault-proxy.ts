@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { now } from '../../base/timers.js';
+import { workerOptions } from '../../base/worker-options.js';
 import { freePort, LOOPBACK } from '../ports.js';
 import { Outcome, Slot, type Command, type ProxySetup } from './control.js';
 import { WORKER_SOURCE } from './worker-source.generated.js';
@@ -32,7 +33,7 @@ export async function startFaultProxy(
     target: { host: url.hostname.replace(/^\[|\]$/g, ''), port: targetPort },
     shared: new Int32Array(new SharedArrayBuffer(4 * Object.keys(Slot).length)),
   };
-  const worker = new Worker(WORKER_SOURCE, { eval: true, execArgv: [], workerData: setup });
+  const worker = new Worker(WORKER_SOURCE, workerOptions(setup));
   await once(worker, 'message');
   worker.unref();
 

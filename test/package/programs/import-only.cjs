@@ -4,8 +4,11 @@ const { createHook } = require('node:async_hooks');
 const state = () => [...process.eventNames(), ...Reflect.ownKeys(globalThis)];
 const before = state();
 const started = [];
-// A promise alone runs nothing: that would take a timer, a socket or a thread.
-const hook = createHook({ init: (id, type) => type === 'PROMISE' || started.push(type) }).enable();
+// A promise or the library's empty async context runs nothing, unlike a timer, socket or thread.
+const INERT = ['PROMISE', 'pika-ts'];
+const hook = createHook({
+  init: (id, type) => INERT.includes(type) || started.push(type),
+}).enable();
 require('pika-ts');
 hook.disable();
 
