@@ -1,22 +1,34 @@
 import { cpSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
-import { test } from 'vitest';
+import { describe, test } from 'vitest';
 import { freshVhost } from '../support/broker.js';
-import { ROOT, runFile } from '../support/child.js';
+import { ROOT, runCommand, runFile } from '../support/child.js';
+import { NODES } from './support/places.js';
 import { emptyFolder, expectRoundTrip, project } from './support/project.js';
 
-test.concurrent('import, default import and require give the same classes', async (context) => {
-  const env = { AMQP_URL: (await freshVhost(context)).url };
-  const output = await runFile('mixed.mjs', { cwd: project, env, context }).succeeded();
-  context
-    .expect(JSON.parse(output))
-    .toEqual({ named: true, byDefault: true, codec: true, error: true, properties: true });
-});
+describe.concurrent.for(Object.entries(NODES))('on the %s Node', ([, node]) => {
+  test('import, default import and require yield the same classes', async (context) => {
+    const env = { AMQP_URL: (await freshVhost(context)).url };
+    const output = await runCommand(node, {
+      args: ['mixed.mjs'],
+      cwd: project,
+      env,
+      context,
+    }).succeeded();
+    context
+      .expect(JSON.parse(output))
+      .toEqual({ named: true, byDefault: true, codec: true, error: true, properties: true });
+  });
 
-test.concurrent('importing starts nothing, and loads no other package', async (context) => {
-  const output = await runFile('import-only.cjs', { cwd: project, context }).succeeded();
-  context.expect(JSON.parse(output)).toEqual({ started: [], added: [], packages: ['pika-ts'] });
+  test('importing starts nothing, and loads no other package', async (context) => {
+    const output = await runCommand(node, {
+      args: ['import-only.cjs'],
+      cwd: project,
+      context,
+    }).succeeded();
+    context.expect(JSON.parse(output)).toEqual({ started: [], added: [], packages: ['pika-ts'] });
+  });
 });
 
 test.concurrent('the optional peers are not installed with it', ({ expect }) => {

@@ -1,17 +1,17 @@
-import { join } from 'node:path';
+import { resolve } from 'node:path';
 import { describe, test, type TestContext } from 'vitest';
 import { freshVhost } from '../support/broker.js';
 import { runCommand } from '../support/child.js';
-import { RUNTIMES } from './support/places.js';
+import { NODES, RUNTIMES } from './support/places.js';
 import { expectRoundTrip, project } from './support/project.js';
 
 describe.concurrent.for([
-  { name: 'Node 20', command: ['node-20/bin/node'] },
-  { name: 'the newest Node LTS', command: ['node-lts/bin/node'] },
+  { name: 'the oldest Node', command: [NODES.oldest] },
+  { name: 'the newest Node', command: [NODES.newest] },
   { name: 'Bun', command: ['.bin/bun', '--no-install'] },
   { name: 'Deno', command: ['.bin/deno', 'run', '--allow-net', '--allow-env'] },
 ])('$name', ({ command: [path, ...flags] }) => {
-  const runtime = join(RUNTIMES, path);
+  const runtime = resolve(RUNTIMES, path);
 
   async function signalled(signal: NodeJS.Signals, context: TestContext) {
     const env = { AMQP_URL: (await freshVhost(context)).url };

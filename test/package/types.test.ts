@@ -7,7 +7,7 @@ import { emptyFolder, project } from './support/project.js';
 
 async function compile(
   context: TestContext,
-  modules: string,
+  typescript: string,
   cwd: string,
   extensions: string[],
   options: object,
@@ -25,16 +25,17 @@ async function compile(
     ...options,
   };
   writeFileSync(join(cwd, 'tsconfig.json'), JSON.stringify({ compilerOptions, files }));
-  const args = [join(modules, 'typescript/bin/tsc')];
+  const args = [join(typescript, 'bin/tsc')];
   const { code, stdout } = await runCommand(process.execPath, { args, cwd, context }).exited;
   context.expect({ code, stdout }).toEqual({ code: 0, stdout: '' });
 }
 
 const NODE_NEXT = { module: 'nodenext' };
+const BUNDLER = { module: 'esnext', moduleResolution: 'bundler' };
 
 test.concurrent.for([
   ['NodeNext', ['mts', 'cts'], NODE_NEXT],
-  ['bundler', ['ts'], { module: 'esnext', moduleResolution: 'bundler' }],
+  ['bundler', ['ts'], BUNDLER],
   ['node10', ['ts'], { module: 'commonjs', moduleResolution: 'node' }],
 ] as const)(
   'the types compile on an early TypeScript 5 with %s resolution',
@@ -46,12 +47,24 @@ test.concurrent.for([
     for (const name of ['@types/node', 'undici-types']) {
       cpSync(join(RUNTIMES, name), join(modules, name), { recursive: true });
     }
-    await compile(context, RUNTIMES, cwd, [...extensions], options);
+    await compile(context, join(RUNTIMES, 'typescript'), cwd, [...extensions], options);
   },
 );
 
 test.concurrent('the types compile in a project that installed nothing else', async (context) => {
   const cwd = join(project, 'typed');
   mkdirSync(cwd, { recursive: true });
-  await compile(context, join(ROOT, 'node_modules'), cwd, ['mts'], NODE_NEXT);
+  await compile(context, join(ROOT, 'node_modules/typescript'), cwd, ['mts'], NODE_NEXT);
 });
+
+test.concurrent.for([
+  ['NodeNext', ['mts', 'cts'], NODE_NEXT],
+  ['bundler', ['ts'], BUNDLER],
+] as const)(
+  'the types compile on TypeScript 7 with %s resolution',
+  async ([name, extensions, options], context) => {
+    const cwd = join(project, `typed-7-${name}`);
+    mkdirSync(cwd, { recursive: true });
+    await compile(context, join(RUNTIMES, 'typescript-7'), cwd, [...extensions], options);
+  },
+);

@@ -1,5 +1,7 @@
 // Prints what loading the package started or changed, and which packages it loaded.
 const { createHook } = require('node:async_hooks');
+// Node sets up its idle default resolver when this module loads, whoever loads it.
+require('node:dns');
 
 const state = () => [...process.eventNames(), ...Reflect.ownKeys(globalThis)];
 const before = state();

@@ -1,7 +1,7 @@
 // Compiled, never run. Each @ts-expect-error fails if a type has decayed to `any`.
 import byDefault, * as pika from 'pika-ts';
 import * as codec from 'pika-ts/codec';
-import { startRabbitMQ } from 'pika-ts/testing';
+import { attachRabbitMQ, startRabbitMQ } from 'pika-ts/testing';
 
 export const loaded = [codec, new byDefault.BasicProperties({ priority: 1 })];
 
@@ -15,6 +15,13 @@ export function blocking(): number {
   // @ts-expect-error There is no such keyword.
   channel.queue_declare({ queue: 'tasks', durabel: true });
   return channel.queue_declare('tasks', { durable: true }).method.message_count;
+}
+
+export async function tested(handle?: string): Promise<string[]> {
+  const vhost = await (await attachRabbitMQ(handle)).create_vhost();
+  // @ts-expect-error The count is required.
+  await vhost.wait_for_messages('tasks');
+  return (await vhost.take_messages('tasks', 2, { timeout: 1 })).map(({ body }) => body.toString());
 }
 
 export async function promised(): Promise<string> {
