@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        node: ['20', 'lts/*']
+        node: ['20', 'latest']
     env:
       # The tests start the official RabbitMQ image themselves, and fail if they cannot.
       RABBITMQ_RUNTIME: container
