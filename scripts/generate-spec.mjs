@@ -259,7 +259,7 @@ function printMethods() {
     "import type { FieldTable } from '../field-value.js';",
     "import { AMQPMethod } from '../method.js';",
     '',
-    "/** pika's None for a field that has no default. Encoding refuses it, and decoding never gives it. */",
+    "/** pika's None for a field that has no default. Encoding refuses it, and decoding never returns it. */",
     'const UNSET = null as never;',
     ...classes.flatMap(({ name, index, methods }) => [
       '',

@@ -4,6 +4,9 @@ import { Buffer } from 'node:buffer';
 /** Below this many bytes, a loop is faster than making a view to copy from. */
 const SHORT_COPY = 48;
 
+/** Up to this many bytes, filling with zeros costs less than asking Node not to. */
+const CHEAP_TO_ZERO = 1024;
+
 /** Copies `bytes` from `start` to `end` into `target` at `at`. */
 export function copyInto(
   target: Uint8Array,
@@ -25,7 +28,8 @@ export function copyInto(
  * memory, and empty them when it is transferred to a worker.
  */
 export function ownCopy(bytes: Uint8Array, start: number, end: number): Buffer {
-  const copy = Buffer.allocUnsafeSlow(end - start);
+  const size = end - start;
+  const copy = size <= CHEAP_TO_ZERO ? Buffer.alloc(size) : Buffer.allocUnsafeSlow(size);
   copyInto(copy, 0, bytes, start, end);
   return copy;
 }

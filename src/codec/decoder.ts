@@ -18,13 +18,13 @@ import type { AMQPMethod } from './method.js';
 import { readProperties } from './properties.js';
 import { Reader } from './reader.js';
 
-/** Receives frames, each only once all of it has arrived and proved well-formed. */
+/** Receives frames. A frame is passed on only when it is complete and well-formed. */
 export interface FrameHandler {
   /** A method frame. */
   method(channel: number, method: AMQPMethod): void;
   /** A content header. */
   header(channel: number, bodySize: number, properties: BasicProperties): void;
-  /** A range of body bytes. A frame that came in several chunks gives one call for each. */
+  /** A range of body bytes. It is called once for each chunk that the frame came in. */
   body(channel: number, chunk: Buffer, start: number, end: number): void;
   /** Called after the last piece of each body frame. */
   bodyEnd?(channel: number): void;

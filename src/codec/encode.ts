@@ -39,7 +39,7 @@ export const PROTOCOL_HEADER: Buffer = Buffer.from([
 
 const PUBLISH_INDEX = Basic.Publish.INDEX;
 const ACK_INDEX = Basic.Ack.INDEX;
-/** From this many characters on, Buffer's own encoder repays the cost of calling it. */
+/** From this many characters on, Buffer's native encoder is faster than a loop. */
 const NATIVE_TEXT_LENGTH = 32;
 
 /** Starts a frame and makes room for `room` bytes of payload. Returns the payload's offset. */
@@ -159,7 +159,7 @@ export function writeBodyFrame(
   endFrame(w, payload);
 }
 
-/** Appends one body frame with the bytes of `Buffer.from(text)`, which number `byteLength`. */
+/** Appends one body frame with `text` as UTF-8, which must be `byteLength` bytes long. */
 export function writeTextBodyFrame(
   w: Writer,
   channel: number,

@@ -36,7 +36,7 @@ export class FrameReader {
 
   /**
    * Returns the frames that `chunk` completes. The chunk is copied, so the caller may reuse it.
-   * If the stream is malformed, iterating gives the frames before the fault and then throws a
+   * If the stream is malformed, iterating yields the frames before the fault and then throws a
    * `ProtocolSyntaxError`, as does iterating over the result of any later call.
    */
   push(chunk: Uint8Array): Iterable<Frame> {

@@ -1,5 +1,5 @@
 /**
- * Whole frames as objects, under pika's names. A call such as `queue_declare` gives a `Method`.
+ * Whole frames as objects, under pika's names. A call such as `queue_declare` returns a `Method`.
  * @module frame
  */
 import { Buffer } from 'node:buffer';
@@ -35,7 +35,7 @@ export class Method<M extends AMQPMethod = AMQPMethod> {
     readonly method: M,
   ) {}
 
-  /** The frame's bytes. Throws, naming the field, if one cannot be encoded exactly. */
+  /** Returns the frame's bytes. Throws, naming the field, if one cannot be encoded exactly. */
   marshal(): Buffer {
     return marshalOn(this.channel_number, (w) => {
       writeMethodFrame(w, this.channel_number, this.method, MAX_FRAME_SIZE);
@@ -62,7 +62,7 @@ export class Header {
     readonly properties: BasicProperties,
   ) {}
 
-  /** The frame's bytes. Throws, naming the property or key, if one cannot be encoded exactly. */
+  /** Returns the frame's bytes. Throws, naming the property or key, if one cannot be encoded exactly. */
   marshal(): Buffer {
     const bodySize = checkLongLong(this.body_size, 'body_size');
     return marshalOn(this.channel_number, (w) => {
@@ -95,7 +95,7 @@ export class Body {
         : Buffer.from(fragment.buffer, fragment.byteOffset, fragment.length);
   }
 
-  /** The frame's bytes. */
+  /** Returns the frame's bytes. */
   marshal(): Buffer {
     return marshalOn(this.channel_number, (w) => {
       writeBodyFrame(w, this.channel_number, this.fragment, 0, this.fragment.length);
@@ -115,7 +115,7 @@ export class Heartbeat {
   /** Always 0. */
   readonly channel_number = 0;
 
-  /** The frame's bytes. */
+  /** Returns the frame's bytes. */
   marshal(): Buffer {
     return Buffer.from(HEARTBEAT_FRAME);
   }
@@ -140,7 +140,7 @@ export class ProtocolHeader {
     readonly revision = 1,
   ) {}
 
-  /** The header's bytes. */
+  /** Returns the header's bytes. */
   marshal(): Buffer {
     return Buffer.from([...PROTOCOL_HEADER.subarray(0, 5), this.major, this.minor, this.revision]);
   }

@@ -19,7 +19,7 @@ export abstract class AMQPMethod {
 export type MethodFieldType =
   'bit' | 'octet' | 'short' | 'long' | 'longlong' | 'shortstr' | 'longstr' | 'table';
 
-/** How one method lies on the wire. */
+/** The wire format of one method. */
 export interface MethodLayout {
   readonly type: {
     new (...fields: never[]): AMQPMethod;
@@ -30,7 +30,7 @@ export interface MethodLayout {
   readonly fields: readonly (readonly [name: string, type: MethodFieldType])[];
 }
 
-/** A copy of a method with some fields changed. */
+/** Returns a copy of a method with some fields changed. */
 export function amend<M extends AMQPMethod>(method: M, changes: object): M {
   return Object.assign(
     Object.create(Object.getPrototypeOf(method) as object) as M,

@@ -1,6 +1,7 @@
 /**
  * Links a decoded table or array to the bytes that it came from, so that sending it again keeps
- * its wire types, key order and repeated keys. Only those that need it are linked.
+ * its wire types, key order and repeated keys. A container is linked only if the default encoding
+ * would change it.
  */
 import type { Buffer } from 'node:buffer';
 
@@ -10,15 +11,15 @@ export interface Origin {
   readonly start: number;
 }
 
-/** Makes `target` the `this` of a subclass's constructor. */
-class Adopter {
+/** Returns `target` from its constructor, so that a subclass adds its private fields to `target`. */
+class Identity {
   constructor(target: object) {
     return target;
   }
 }
 
 /** A private field is as invisible as a WeakMap entry, and far cheaper to add and to collect. */
-class Linked extends Adopter {
+class Linked extends Identity {
   readonly #origin: Origin;
 
   constructor(target: object, origin: Origin) {

@@ -42,14 +42,14 @@ export class Reader {
     return getUint64(this.bytes, this.take(8));
   }
 
-  /** A short string that is likely to come again. */
+  /** Reads a short string that is likely to come again, through the cache. */
   name(): string {
     const start = this.take(this.octet());
     const { bytes, offset } = this;
     return names.text(bytes, start, offset) ?? escapedText(bytes, start, offset);
   }
 
-  /** A short string that is likely to differ with every message. */
+  /** Reads a short string that is likely to differ with every message. */
   identifier(): string {
     const start = this.take(this.octet());
     return escapedText(this.bytes, start, this.offset);

@@ -29,18 +29,18 @@ export function entriesOf(origin: Origin, kind: 'table' | 'array'): Entry[] {
   return entries;
 }
 
-/** The value of an entry in a message's headers. */
+/** Returns the value of an entry in a message's headers. */
 function valueOf(entry: Entry): ReturnType<typeof readValue> {
   return readValue(new Reader(entry.bytes, entry.start, entry.end), 'keep', 1);
 }
 
-/** The container in `entry`, if it has the given tag. */
+/** Returns the container in `entry`, if it has the given tag. */
 export function containerIn(entry: Entry | undefined, tag: number): Origin | undefined {
   if (entry?.bytes[entry.start] !== tag) return undefined;
   return { bytes: entry.bytes, start: entry.start + 1 };
 }
 
-/** Whether `value` is the one in `entry`. Asked only of the types that have several encodings. */
+/** Whether `value` is a primitive or bytes, and equals the value in `entry`. */
 export function isUnchanged(value: unknown, entry: Entry): boolean {
   const tag = entry.bytes[entry.start];
   if (tag === tags.TABLE || tag === tags.ARRAY) return false;

@@ -24,8 +24,8 @@ type Table = Record<string, unknown>;
 const SHOWN_STEPS = 6;
 const SHOWN_KEY_LENGTH = 60;
 
-/** A failure on its way out. Each container adds its key, so that success need not track a path. */
-class Refusal extends Error {
+/** A value that cannot be encoded. Each container adds its key as the error passes through it. */
+class EncodingFailure extends Error {
   readonly path: (string | number)[] = [];
 
   constructor(readonly explain: (subject: string) => Error) {
@@ -33,26 +33,26 @@ class Refusal extends Error {
   }
 }
 
-function unsupported(reason: string): Refusal {
-  return new Refusal(
+function unsupported(reason: string): EncodingFailure {
+  return new EncodingFailure(
     (subject) => new UnsupportedAMQPFieldException(`Cannot encode ${subject}: ${reason}`),
   );
 }
 
-function tooLarge(): Refusal {
-  return new Refusal(
+function tooLarge(): EncodingFailure {
+  return new EncodingFailure(
     (subject) =>
       new InvalidFrameError(`With ${subject}, the table is over ${MAX_FRAME_SIZE} bytes long`),
   );
 }
 
-function under(step: string | number, error: unknown): unknown {
-  if (error instanceof Refusal) error.path.unshift(step);
+function withPathStep(step: string | number, error: unknown): unknown {
+  if (error instanceof EncodingFailure) error.path.unshift(step);
   return error;
 }
 
-function explained(name: string, error: unknown): unknown {
-  if (!(error instanceof Refusal)) return error;
+function publicError(name: string, error: unknown): unknown {
+  if (!(error instanceof EncodingFailure)) return error;
   const steps = error.path.slice(0, SHOWN_STEPS).map((step) => {
     if (typeof step === 'number') return `[${step}]`;
     return `['${step.slice(0, SHOWN_KEY_LENGTH)}${step.length > SHOWN_KEY_LENGTH ? '...' : ''}']`;
@@ -69,7 +69,7 @@ export function writeTable(w: Writer, table: unknown, name: string, replaces?: O
   try {
     putTable(w, table, 1, w.offset + MAX_FRAME_SIZE, replaces);
   } catch (error) {
-    throw explained(name, error);
+    throw publicError(name, error);
   }
 }
 
@@ -78,7 +78,7 @@ export function writeValue(w: Writer, value: unknown, name: string): void {
   try {
     putValue(w, value, 1, w.offset + MAX_FRAME_SIZE, undefined);
   } catch (error) {
-    throw explained(name, error);
+    throw publicError(name, error);
   }
 }
 
@@ -103,7 +103,7 @@ function putTable(
   if (origin === undefined) {
     for (const key in table) {
       const value = table[key];
-      // In this form, and not as Object.hasOwn, V8 answers it from the loop's own state.
+      // V8 answers hasOwnProperty from the state of the loop, which it cannot do for Object.hasOwn.
       if (value !== undefined && Object.prototype.hasOwnProperty.call(table, key)) {
         putEntry(w, key, value, depth, limit, undefined);
       }
@@ -172,12 +172,12 @@ function putEntry(
     putValue(w, value, depth, limit, received);
     return valueAt;
   } catch (error) {
-    throw under(key, error);
+    throw withPathStep(key, error);
   }
 }
 
-function badKey(length: number): Refusal {
-  return new Refusal((subject) => shortStringError(`the key of ${subject}`, length));
+function badKey(length: number): EncodingFailure {
+  return new EncodingFailure((subject) => shortStringError(`the key of ${subject}`, length));
 }
 
 function putArray(
@@ -194,7 +194,7 @@ function putArray(
     try {
       putValue(w, array[i], depth, limit, entries?.[i]);
     } catch (error) {
-      throw under(i, error);
+      throw withPathStep(i, error);
     }
   }
   put32(w.buffer, start - 4, w.offset - start);

@@ -4,15 +4,15 @@
  */
 import { Buffer } from 'node:buffer';
 
-/** No literal: one character beyond Latin-1 in the bundle doubles the memory that its source takes. */
+/** U+FFFD. It is computed, because a literal would double the memory that the bundle's source takes. */
 const REPLACEMENT = Buffer.from([0xff]).toString();
 
 const ESCAPE_BASE = 0xdc00;
 const LONE_SURROGATE = /\p{Surrogate}/u;
-/** From this many characters on, Buffer's own encoder repays the cost of calling it. */
+/** From this many characters on, Buffer's native encoder is faster than a loop. */
 const NATIVE_LENGTH = 48;
 
-/** What `putText` gives for a lone surrogate that stands for no byte. */
+/** What `putText` returns for a lone surrogate that stands for no byte. */
 export const NOT_ENCODABLE = -1;
 
 export function hasLoneSurrogate(text: string): boolean {
@@ -55,7 +55,7 @@ function putCodePoints(buffer: Buffer, start: number, text: string): number {
   return at;
 }
 
-/** The text of a range, or `null` if it is not UTF-8. */
+/** Returns the text of a range, or `null` if it is not UTF-8. */
 export function strictText(bytes: Buffer, start: number, end: number): string | null {
   // Naming the default encoding would cost a lookup.
   const text = bytes.toString(undefined, start, end);
@@ -63,7 +63,7 @@ export function strictText(bytes: Buffer, start: number, end: number): string | 
   return Buffer.from(text).equals(bytes.subarray(start, end)) ? text : null;
 }
 
-/** The text of a range, with each byte that is not UTF-8 escaped. */
+/** Returns the text of a range, with each byte that is not UTF-8 escaped. */
 export function escapedText(bytes: Buffer, start: number, end: number): string {
   return strictText(bytes, start, end) ?? escapeBadBytes(bytes, start, end);
 }
@@ -81,7 +81,7 @@ function escapeBadBytes(bytes: Buffer, start: number, end: number): string {
   return text;
 }
 
-/** The length of the valid UTF-8 sequence at `at`, or 0. */
+/** Returns the length of the valid UTF-8 sequence at `at`, or 0. */
 function sequenceLength(bytes: Buffer, at: number, end: number): number {
   const lead = bytes[at] as number;
   if (lead < 0x80) return 1;
@@ -108,7 +108,7 @@ export class TextMemo {
   private readonly known = new Uint8Array(SLOTS * SLOT_SIZE);
   private readonly texts = new Array<string>(SLOTS).fill('');
 
-  /** The text of a range, or `null` if it is not UTF-8. */
+  /** Returns the text of a range, or `null` if it is not UTF-8. */
   text(bytes: Buffer, start: number, end: number): string | null {
     const length = end - start;
     if (length === 0) return '';

@@ -22,7 +22,7 @@ export interface Credentials {
   /** Seconds for which the password, a token, stays valid. */
   readonly expires_in?: number | null;
   /**
-   * The mechanism and its response, or `[null, null]` if the broker does not offer the mechanism,
+   * Returns the mechanism and its response, or `[null, null]` if the broker does not offer it,
    * which fails the attempt with an `AuthenticationError`.
    */
   response_for(start: OfferedMechanisms): [string, Uint8Array] | [null, null];
@@ -108,7 +108,7 @@ export class PlainCredentials implements Credentials {
     this.#password = value === null ? null : text(value, 'password');
   }
 
-  /** The PLAIN response, or `[null, null]` if the broker does not offer PLAIN. */
+  /** Returns the PLAIN response, or `[null, null]` if the broker does not offer PLAIN. */
   response_for(start: OfferedMechanisms): [string, Buffer] | [null, null] {
     if (!isOffered(this.TYPE, start)) return [null, null];
     return [this.TYPE, Buffer.from(`\0${this.username ?? ''}\0${this.password ?? ''}`)];
@@ -142,7 +142,7 @@ export class ExternalCredentials implements Credentials {
     return ExternalCredentials.TYPE;
   }
 
-  /** An empty response, or `[null, null]` if the broker does not offer EXTERNAL. */
+  /** Returns an empty response, or `[null, null]` if the broker does not offer EXTERNAL. */
   response_for(start: OfferedMechanisms): [string, Buffer] | [null, null] {
     return isOffered(this.TYPE, start) ? [this.TYPE, Buffer.alloc(0)] : [null, null];
   }

@@ -4,7 +4,7 @@
 import type { FieldTable } from '../field-value.js';
 import { AMQPMethod } from '../method.js';
 
-/** pika's None for a field that has no default. Encoding refuses it, and decoding never gives it. */
+/** pika's None for a field that has no default. Encoding refuses it, and decoding never returns it. */
 const UNSET = null as never;
 
 /** The methods of AMQP's `connection` class. */
