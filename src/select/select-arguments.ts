@@ -22,7 +22,7 @@ export interface ReplyKeyword<M extends AMQPMethod> {
  * cannot be the last positional argument, where it would be taken for the keywords.
  */
 export type SelectArguments<All, Order extends unknown[], Given extends unknown[] = []> =
-  | [...Given, keywords: All]
+  | [...Given, All]
   | (Given extends [] ? (Partial<All> extends All ? [] : never) : never)
   | (Order extends [infer Next extends keyof All, ...infer Rest]
       ? | (Partial<Omit<All, Next>> extends Omit<All, Next>

@@ -20,7 +20,7 @@ import * as signatures from '../client/signatures.js';
 import { Method } from '../codec/frame.js';
 import { Connection } from '../codec/spec.js';
 import type { ConnectionParameters } from '../parameters/connection-parameters.js';
-import { resolveTarget, type ConnectionTarget } from '../parameters/resolve.js';
+import { addressArgument, resolveTarget, type ConnectionTarget } from '../parameters/resolve.js';
 import { ChannelDriver, isClose, type ChannelHost } from './channel-driver.js';
 import { invoke, IOLoop } from './io-loop.js';
 import {
@@ -128,6 +128,7 @@ export class SelectConnection {
       ]
     >
   ) {
+    addressArgument(args);
     const values = CONSTRUCTOR.bind(args);
     this.ioloop = values.custom_ioloop ?? new IOLoop();
     this.params = values.parameters[0] as ConnectionParameters;

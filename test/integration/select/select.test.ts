@@ -232,6 +232,11 @@ test('a channel can close before it has opened, and its number is then free', as
   expect(log).toEqual(['ChannelClosedByClient', 2]);
 });
 
+test('an undefined address is refused, and not taken for localhost', () => {
+  expect(() => new pika.SelectConnection(undefined as never, () => {})).toThrow(TypeError);
+  expect(() => new pika.SelectConnection({ parameters: undefined })).toThrow(TypeError);
+});
+
 test('an unbound method as a callback is named as the mistake', async () => {
   captureWarnings();
   class Client {
