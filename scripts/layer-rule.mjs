@@ -59,7 +59,6 @@ function valueNames(node) {
 
 function isException(parts, target, values) {
   if (target !== 'codec') return false;
-  if (parts.join('/') === 'base/exceptions.ts') return values.length === 0;
   return HELPERS.includes(parts[0]) && values.every((name) => MESSAGE_VALUES.includes(name));
 }
 

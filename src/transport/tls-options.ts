@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
 import type { checkServerIdentity, ConnectionOptions } from 'node:tls';
+import { ownProperties } from '../base/keywords.js';
 import type { Address } from './transport.js';
 
 /** TLS files by path. Each connection attempt reads them anew, and fails if one cannot be read. */
@@ -28,7 +29,7 @@ export function tlsOptionsOf(
   const given = Object.entries(withTlsFilesRead(address).tls ?? {}).filter(
     ([name, value]) => value !== undefined && !REDIRECTING.has(name),
   );
-  const { servername, ...options } = Object.fromEntries(given) as ConnectionOptions;
+  const { servername, ...options } = ownProperties(Object.fromEntries(given)) as ConnectionOptions;
 
   const name = address.serverName ?? servername ?? address.host;
   if (name !== '' && isIP(name) === 0) return { ...options, servername: name.replace(/\.$/, '') };
@@ -42,13 +43,20 @@ export function tlsOptionsOf(
 
 /** Returns `address` with the contents of its TLS files in place of their names. */
 export function withTlsFilesRead(address: Address): Address {
-  if (address.tls?.['files'] === undefined) return address;
-  const { files, ...tls } = address.tls;
-  readFilesInto(tls, files as TlsFiles);
-  return { ...address, tls };
+  const tls = ownProperties(address.tls ?? {}) as ConnectionOptions & { files?: TlsFiles };
+  if (tls.files === undefined) return address;
+  readFilesInto(tls, ownProperties(tls.files));
+  delete tls.files;
+  return { ...address, tls: { ...tls } };
 }
 
 function readFilesInto(options: ConnectionOptions, files: TlsFiles): void {
+  // The error for a missing file quotes its name, which here could be a private key.
+  if (Object.values(files).some((path) => String(path).includes('-----BEGIN'))) {
+    throw new Error(
+      'PEM text was given as the name of a TLS file. Text goes in { ca, cert, key }.',
+    );
+  }
   if (files.ca !== undefined || files.caDirectory !== undefined) {
     options.ca = [
       ...[options.ca ?? []].flat(),

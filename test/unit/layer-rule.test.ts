@@ -29,7 +29,7 @@ test.each([
   ['rpc/a.ts', "import { a } from '../protocol/a.js';"],
   ['rpc/a.ts', "import { BasicProperties, encode } from '../codec/a.js';"],
   ['transport/a.ts', "import { a } from '../codec/a.js';"],
-  ['base/exceptions.ts', "import { a } from '../codec/a.js';"],
+  ['base/exceptions.ts', "import type { A } from '../codec/a.js';"],
   ['base/a.ts', "import type { A } from '../codec/a.js';"],
   ['protocol/a.ts', "import { connect } from 'node:net';"],
   ['protocol/a.ts', 'setTimeout(() => {}, 1);'],
@@ -45,7 +45,6 @@ test.each([
   ['protocol/a.ts', "import { Buffer } from 'node:buffer'; import { a } from '../codec/a.js';"],
   ['transport/io-thread/a.ts', "import { a } from '../a.js'; import { b } from '../../base/b.js';"],
   ['rpc/a.ts', "import { BasicProperties, type Table } from '../codec/a.js';"],
-  ['base/exceptions.ts', "import type { A } from '../codec/a.js';"],
   ['testing/a.ts', "import { a } from '../index.js';"],
   ['async/a.ts', 'export async function a() { setTimeout(() => {}, 1); }'],
 ])('%s may hold: %s', async (file, code) => {

@@ -4,7 +4,7 @@ import type { LinkError } from '../link-error.js';
 import { openSocket } from '../socket.js';
 import type { Address, Peer, Transport, TransportEvents } from '../transport.js';
 import { openWebSocket } from '../websocket.js';
-import { Reason } from './doorbell.js';
+import { Reason } from './notifier.js';
 import { Flag, type SharedLink } from './shared-link.js';
 
 /** Milliseconds that a destroyed link gives its socket to take the last bytes. */
@@ -81,7 +81,7 @@ export class Relay implements TransportEvents {
 
   private readonly pump = (): void => {
     if (this.finished) return;
-    // Read first, so that all the caller wrote before letting go is seen below.
+    // Read first, so that all that the caller wrote before `destroy` is seen below.
     const destroyed = this.link.has(Flag.destroyed);
     this.moveOutput();
     if (destroyed) {
@@ -103,18 +103,18 @@ export class Relay implements TransportEvents {
       Reason.state |
       (this.canSend ? Reason.bytes : 0) |
       (this.overflow.length > 0 ? Reason.room : 0);
-    this.link.workerBell.listen(reasons, this.hasWork, this.pump);
+    this.link.workerNotifier.listen(reasons, this.hasWork, this.pump);
   }
 
   /** Takes all that the ring holds, so a keepalive that follows never splits a chunk. */
   private moveOutput(): void {
-    const { outbound, callerBell } = this.link;
+    const { outbound, callerNotifier } = this.link;
     const size = this.canSend ? outbound.claim() : 0;
     if (size === 0) return;
     this.send(outbound.peek(size));
     // Freed only now: an empty ring tells the caller that the socket has been offered everything.
     outbound.drop(size);
-    callerBell.ring(Reason.room);
+    callerNotifier.notify(Reason.room);
   }
 
   private send(bytes: Buffer): void {
@@ -126,7 +126,7 @@ export class Relay implements TransportEvents {
   }
 
   private moveInput(): void {
-    const { inbound, callerBell } = this.link;
+    const { inbound, callerNotifier } = this.link;
     for (let chunk = this.overflow[0]; chunk !== undefined; chunk = this.overflow[0]) {
       const { room } = inbound;
       if (room === 0) break;
@@ -137,7 +137,7 @@ export class Relay implements TransportEvents {
         inbound.put(chunk.subarray(0, room));
         this.overflow[0] = chunk.subarray(room);
       }
-      callerBell.ring(Reason.bytes);
+      callerNotifier.notify(Reason.bytes);
     }
     this.socket.throttle(this.overflow.length > 0);
   }
@@ -154,7 +154,7 @@ export class Relay implements TransportEvents {
 
   private announce(flags: number): void {
     this.link.raise(flags);
-    this.link.callerBell.ring(Reason.state);
+    this.link.callerNotifier.notify(Reason.state);
   }
 
   private finish(): void {
@@ -163,7 +163,7 @@ export class Relay implements TransportEvents {
     clearTimer(this.keepAliveTimer);
     clearTimer(this.lingerTimer);
     this.socket.destroy();
-    this.link.workerBell.release();
+    this.link.workerNotifier.release();
     this.link.raise(Flag.released);
     this.onFinished();
   }

@@ -7,12 +7,12 @@ export const RING_CAPACITY = 1024 * 1024;
 const HEADER_SIZE = 128;
 const PUT = 0;
 const TAKEN = 16;
-const DRAFT = 1;
+const RETRACTABLE = 1;
 
 /**
  * A byte queue in shared memory, for one thread that puts and one that takes.
- * Its two counters grow by two for each byte, and wrap at 32 bits. That frees a bit of the first to
- * mark the last chunk as a draft, so that one atomic step either retracts it or claims it.
+ * Its two counters grow by two for each byte, and wrap at 32 bits. That leaves the lowest bit of the
+ * put counter to mark the last chunk as retractable, so one atomic step either retracts or claims it.
  */
 export class Ring {
   static readonly BYTE_LENGTH = HEADER_SIZE + RING_CAPACITY;
@@ -34,8 +34,8 @@ export class Ring {
   }
 
   /** Appends a chunk that fits. The other thread sees all of it or none. */
-  put(chunk: Uint8Array, asDraft = false): void {
-    const put = Atomics.load(this.counters, PUT) & ~DRAFT;
+  put(chunk: Uint8Array, isRetractable = false): void {
+    const put = Atomics.load(this.counters, PUT) & ~RETRACTABLE;
     const start = (put >> 1) & (RING_CAPACITY - 1);
     const untilEnd = RING_CAPACITY - start;
     if (chunk.length <= untilEnd) {
@@ -44,18 +44,20 @@ export class Ring {
       this.bytes.set(chunk.subarray(0, untilEnd), start);
       this.bytes.set(chunk.subarray(untilEnd), 0);
     }
-    Atomics.store(this.counters, PUT, put + 2 * chunk.length + (asDraft ? DRAFT : 0));
+    Atomics.store(this.counters, PUT, put + 2 * chunk.length + (isRetractable ? RETRACTABLE : 0));
   }
 
-  /** Takes back the last chunk, of that many bytes, if it is a draft that is still unclaimed. */
+  /** Takes back the last chunk, of that many bytes, if it is retractable and not yet claimed. */
   retract(byteCount: number): void {
-    const put = Atomics.load(this.counters, PUT) & ~DRAFT;
-    Atomics.compareExchange(this.counters, PUT, put | DRAFT, put - 2 * byteCount);
+    const put = Atomics.load(this.counters, PUT) & ~RETRACTABLE;
+    Atomics.compareExchange(this.counters, PUT, put | RETRACTABLE, put - 2 * byteCount);
   }
 
-  /** The size, for a taker: what it counts can no longer be retracted. */
+  /** Returns the size, for the taking thread. The bytes that it counts can no longer be retracted. */
   claim(): number {
-    return (Atomics.and(this.counters, PUT, ~DRAFT) - Atomics.load(this.counters, TAKEN)) >> 1;
+    return (
+      (Atomics.and(this.counters, PUT, ~RETRACTABLE) - Atomics.load(this.counters, TAKEN)) >> 1
+    );
   }
 
   /** Copies the oldest bytes, at most `size` of them, out of shared memory. */

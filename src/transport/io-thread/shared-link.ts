@@ -1,17 +1,17 @@
 import { Buffer } from 'node:buffer';
 import { linkError, type LinkError } from '../link-error.js';
 import type { Address, Peer } from '../transport.js';
-import { Doorbell } from './doorbell.js';
+import { Notifier } from './notifier.js';
 import { Ring } from './ring.js';
 
-/** What has happened to a link. Flags combine as bits, and stay for as long as it does. */
+/** What has happened to a link. Flags combine as bits, and are never cleared. */
 export const Flag = {
   opened: 1,
   /** The socket is gone and the error is recorded, but input may still be on its way to the ring. */
   ended: 2,
   /** The worker will add nothing more. */
   closed: 4,
-  /** The caller has let go. */
+  /** The caller has destroyed the link. */
   destroyed: 8,
   /** The worker will not touch the memory again. */
   released: 16,
@@ -22,31 +22,31 @@ export type Request =
   | { type: 'open'; id: number; address: Address; memory: SharedArrayBuffer }
   | { type: 'keepAlive'; id: number; bytes: Uint8Array; interval: number };
 
-/** Milliseconds between the worker's signs of life. */
-export const PULSE_INTERVAL = 1000;
+/** Milliseconds between two increments of the worker's liveness counter. */
+export const LIVENESS_INTERVAL = 1000;
 
-/** The pulse of a worker that knows it is ending. */
-export const NO_PULSE = -1;
+/** The value of the liveness counter once the worker has crashed. */
+export const CRASHED = -1;
 
 // Byte offsets in the shared memory. The flags come first.
-const CALLER_BELL = 64;
-const WORKER_BELL = 128;
+const CALLER_NOTIFIER = 64;
+const WORKER_NOTIFIER = 128;
 const PEER = 192;
 const ERROR = 448;
 const RINGS = 8192;
 const MAX_MESSAGE_LENGTH = 1200;
 
 /**
- * Ended links, whose memory the next ones take. The worker's collector does not feel the size of
- * shared memory, and would let hundreds of them gather.
+ * Ended links, whose memory new ones reuse. The worker's garbage collector does not count shared
+ * memory, so it would keep hundreds of them.
  */
-const retired: SharedLink[] = [];
-const MAX_RETIRED = 4;
+const pool: SharedLink[] = [];
+const MAX_POOL_SIZE = 4;
 
 /** One connection's shared memory, as either thread sees it. */
 export class SharedLink {
-  readonly callerBell: Doorbell;
-  readonly workerBell: Doorbell;
+  readonly callerNotifier: Notifier;
+  readonly workerNotifier: Notifier;
   readonly inbound: Ring;
   readonly outbound: Ring;
   readonly peer: SharedValue<Peer>;
@@ -55,27 +55,27 @@ export class SharedLink {
 
   constructor(readonly memory = new SharedArrayBuffer(RINGS + 2 * Ring.BYTE_LENGTH)) {
     this.flags = new Int32Array(memory, 0, 1);
-    this.callerBell = new Doorbell(memory, CALLER_BELL);
-    this.workerBell = new Doorbell(memory, WORKER_BELL);
+    this.callerNotifier = new Notifier(memory, CALLER_NOTIFIER);
+    this.workerNotifier = new Notifier(memory, WORKER_NOTIFIER);
     this.peer = new SharedValue(memory, PEER, ERROR);
     this.error = new SharedValue(memory, ERROR, RINGS);
     this.inbound = new Ring(memory, RINGS);
     this.outbound = new Ring(memory, RINGS + Ring.BYTE_LENGTH);
   }
 
-  /** A link for a new connection. */
+  /** Returns a link for a new connection. */
   static take(): SharedLink {
-    const index = retired.findIndex((link) => link.has(Flag.released));
+    const index = pool.findIndex((link) => link.has(Flag.released));
     if (index === -1) return new SharedLink();
-    const [{ memory, inbound, outbound }] = retired.splice(index, 1) as [SharedLink];
+    const [{ memory, inbound, outbound }] = pool.splice(index, 1) as [SharedLink];
     new Uint8Array(memory, 0, RINGS).fill(0);
     for (const ring of [inbound, outbound]) ring.drop(ring.claim());
     return new SharedLink(memory);
   }
 
-  /** The caller will not touch the memory again. */
-  retire(): void {
-    if (retired.push(this) > MAX_RETIRED) retired.shift();
+  /** Offers the memory for reuse. The caller must not touch it again. */
+  recycle(): void {
+    if (pool.push(this) > MAX_POOL_SIZE) pool.shift();
   }
 
   has(flag: number): boolean {

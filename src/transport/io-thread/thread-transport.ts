@@ -1,9 +1,11 @@
 import type { Buffer } from 'node:buffer';
+import { now } from '../../base/timers.js';
 import { explained, linkError } from '../link-error.js';
-import type { Address, Transport, TransportEvents } from '../transport.js';
-import { Reason, type Wait } from './doorbell.js';
+import { withTlsFilesRead } from '../tls-options.js';
+import type { Address, Peer, Transport, TransportEvents } from '../transport.js';
+import { Reason } from './notifier.js';
 import { IoThread } from './io-thread.js';
-import { Flag, PULSE_INTERVAL, SharedLink } from './shared-link.js';
+import { Flag, LIVENESS_INTERVAL, SharedLink } from './shared-link.js';
 
 /** The most input that one `poll` delivers. */
 const MAX_DELIVERY = 256 * 1024;
@@ -13,10 +15,6 @@ const HANDOVER_LIMIT = 1000;
 
 let nextId = 0;
 
-const waitPlainly: Wait = (cell, value, milliseconds) => {
-  Atomics.wait(cell, 0, value, milliseconds);
-};
-
 /** A link whose socket lives on the I/O thread. Events fire in `poll`, `written` also in writes. */
 export class ThreadTransport implements Transport {
   protected readonly link = SharedLink.take();
@@ -25,11 +23,13 @@ export class ThreadTransport implements Transport {
   private readonly thread: IoThread | undefined;
   /** Chunks that the outbound ring has had no room for. */
   private readonly waiting: Buffer[] = [];
-  /** Set when the worker itself is lost, and so cannot report the end. */
-  private threadFailure: Error | null = null;
-  /** The last chunk of {@link writeLatest}, which the ring may still give back. */
-  private draftKey = NaN;
-  private draftSize = 0;
+  /** Why the link ended, where the worker cannot say: it is dead, or never got the link. */
+  private localFailure: Error | null = null;
+  /** The last chunk of {@link writeLatest}, which may still be retracted from the ring. */
+  private latestKey = NaN;
+  private latestSize = 0;
+  /** Copied at the end, because another link then reuses the shared memory. */
+  private lastPeer: Peer | null = null;
   private reportedOpen = false;
   private throttled = false;
 
@@ -38,11 +38,18 @@ export class ThreadTransport implements Transport {
     private readonly events: TransportEvents,
   ) {
     try {
+      // Read on this thread, because under the permission model the worker may read no file.
+      address = withTlsFilesRead(address);
+    } catch (thrown) {
+      this.localFailure = explained(thrown);
+      return;
+    }
+    try {
       this.thread = IoThread.get();
       this.thread.send({ type: 'open', id: this.id, address, memory: this.link.memory });
     } catch (thrown) {
       const { message, code } = explained(thrown);
-      this.threadFailure = linkError(`The I/O thread could not start: ${message}`, code, thrown);
+      this.localFailure = linkError(`The I/O thread could not start: ${message}`, code, thrown);
     }
   }
 
@@ -71,10 +78,10 @@ export class ThreadTransport implements Transport {
       return;
     }
     const { outbound } = this.link;
-    if (key === this.draftKey) outbound.retract(this.draftSize);
+    if (key === this.latestKey) outbound.retract(this.latestSize);
     outbound.put(chunk, true);
-    this.draftKey = key;
-    this.draftSize = chunk.length;
+    this.latestKey = key;
+    this.latestSize = chunk.length;
     this.handOver(chunk.length);
   }
 
@@ -90,31 +97,36 @@ export class ThreadTransport implements Transport {
     this.thread?.send({ type: 'keepAlive', id: this.id, bytes: Uint8Array.from(bytes), interval });
   }
 
+  peer(): Peer | null {
+    return this.ended ? this.lastPeer : this.link.peer.get();
+  }
+
   destroy(): void {
     if (this.ended) return;
     const { link } = this;
+    this.lastPeer = link.peer.get();
     this.ended = true;
     this.waiting.length = 0;
     link.raise(Flag.destroyed);
-    link.workerBell.ring(Reason.state);
+    link.workerNotifier.notify(Reason.state);
 
     // The process may exit next, and would take the worker and the ring with it.
     const handedOver = (): boolean =>
       link.outbound.size === 0 || !link.has(Flag.opened) || this.isDown;
-    const deadline = performance.now() + HANDOVER_LIMIT;
-    while (!handedOver() && performance.now() < deadline) {
-      const left = deadline - performance.now();
-      link.callerBell.sleep(Reason.room | Reason.state, handedOver, waitPlainly, left);
+    const deadline = now() + HANDOVER_LIMIT;
+    while (!handedOver() && now() < deadline) {
+      const left = deadline - now();
+      link.callerNotifier.sleep(Reason.room | Reason.state, handedOver, left);
     }
-    link.callerBell.release();
-    link.retire();
+    link.callerNotifier.release();
+    link.recycle();
   }
 
-  /** Delivers pending events, and says whether there were any. */
+  /** Delivers pending events, and returns whether there were any. */
   poll(): boolean {
     if (!this.hasWork()) {
-      if (!this.ended) this.threadFailure ??= this.thread?.checkHealth() ?? null;
-      if (this.threadFailure === null || !this.hasWork()) return false;
+      if (!this.ended) this.localFailure ??= this.thread?.checkHealth() ?? null;
+      if (this.localFailure === null || !this.hasWork()) return false;
     }
     if (this.openIsDue) {
       this.reportedOpen = true;
@@ -123,7 +135,7 @@ export class ThreadTransport implements Transport {
     if (this.outputIsDue) this.moveWaiting();
     if (this.inputIsDue) this.deliverInput();
     if (this.closeIsDue) {
-      const error = this.link.has(Flag.ended) ? this.link.recordedError() : this.threadFailure;
+      const error = this.link.has(Flag.ended) ? this.link.recordedError() : this.localFailure;
       this.destroy();
       this.events.closed(explained(error));
     }
@@ -132,12 +144,12 @@ export class ThreadTransport implements Transport {
 
   /**
    * Blocks until `poll` has something to do, for at most `milliseconds`. It also returns once in
-   * each pulse interval, so that `poll` notices a dead worker.
+   * each liveness interval, so that `poll` notices a dead worker.
    */
   wait(milliseconds: number): void {
     if (milliseconds <= 0) return;
-    const limit = Math.min(milliseconds, PULSE_INTERVAL);
-    this.link.callerBell.sleep(this.reasons, this.hasWork, waitPlainly, limit);
+    const limit = Math.min(milliseconds, LIVENESS_INTERVAL);
+    this.link.callerNotifier.sleep(this.reasons, this.hasWork, limit);
   }
 
   /** What the worker should wake this thread for. */
@@ -153,7 +165,7 @@ export class ThreadTransport implements Transport {
     this.inputIsDue || this.outputIsDue || this.closeIsDue || this.openIsDue;
 
   private get isDown(): boolean {
-    return this.threadFailure !== null || this.link.has(Flag.ended);
+    return this.localFailure !== null || this.link.has(Flag.ended);
   }
 
   private get takesInput(): boolean {
@@ -175,7 +187,7 @@ export class ThreadTransport implements Transport {
 
   /** The flag is read before the ring, so input that came just before the end is never skipped. */
   private get closeIsDue(): boolean {
-    const closed = this.threadFailure !== null || this.link.has(Flag.closed);
+    const closed = this.localFailure !== null || this.link.has(Flag.closed);
     return closed && !this.ended && !this.openIsDue && !this.hasInput;
   }
 
@@ -199,15 +211,15 @@ export class ThreadTransport implements Transport {
 
   private handOver(byteCount: number): void {
     if (byteCount === 0) return;
-    this.link.workerBell.ring(Reason.bytes);
+    this.link.workerNotifier.notify(Reason.bytes);
     this.events.written(byteCount);
   }
 
   private deliverInput(): void {
-    const { inbound, workerBell } = this.link;
+    const { inbound, workerNotifier } = this.link;
     const chunk = inbound.peek(Math.min(inbound.size, MAX_DELIVERY));
     inbound.drop(chunk.length);
-    workerBell.ring(Reason.room);
+    workerNotifier.notify(Reason.room);
     this.events.received(chunk);
   }
 }

@@ -1,7 +1,7 @@
 import type { Buffer } from 'node:buffer';
 import { clearTimer, setTimer, type Timer } from '../../base/timers.js';
 import type { Address, OpenTransport, TransportEvents } from '../transport.js';
-import { PULSE_INTERVAL } from './shared-link.js';
+import { LIVENESS_INTERVAL } from './shared-link.js';
 import { ThreadTransport } from './thread-transport.js';
 
 /** A thread transport that the event loop polls. */
@@ -14,7 +14,7 @@ class WatchedThreadTransport extends ThreadTransport {
     }
   };
 
-  /** Looks for a dead worker, and keeps the process alive, which a pending `waitAsync` does not. */
+  /** Checks for a dead worker, and keeps the process alive, which a pending `waitAsync` does not. */
   private timer: Timer | undefined;
 
   constructor(address: Address, events: TransportEvents) {
@@ -42,11 +42,11 @@ class WatchedThreadTransport extends ThreadTransport {
     this.timer = setTimer(() => {
       this.scheduleCheck();
       this.turn();
-    }, PULSE_INTERVAL);
+    }, LIVENESS_INTERVAL);
   }
 
   private listen(): void {
-    if (!this.ended) this.link.callerBell.listen(this.reasons, this.hasWork, this.turn);
+    if (!this.ended) this.link.callerNotifier.listen(this.reasons, this.hasWork, this.turn);
   }
 }
 

@@ -3,14 +3,14 @@ import { Buffer } from 'node:buffer';
 import { parentPort, workerData } from 'node:worker_threads';
 import { explained } from '../link-error.js';
 import { Relay } from './relay.js';
-import { NO_PULSE, PULSE_INTERVAL, SharedLink, type Request } from './shared-link.js';
+import { CRASHED, LIVENESS_INTERVAL, SharedLink, type Request } from './shared-link.js';
 
-const pulse = new Int32Array(workerData as SharedArrayBuffer);
+const liveness = new Int32Array(workerData as SharedArrayBuffer);
 const relays = new Map<number, Relay>();
-let pulseTimer: ReturnType<typeof setInterval> | undefined;
+let livenessTimer: ReturnType<typeof setInterval> | undefined;
 
-function beat(): void {
-  Atomics.add(pulse, 0, 1);
+function showLiveness(): void {
+  Atomics.add(liveness, 0, 1);
 }
 
 function serve(request: Request): void {
@@ -19,20 +19,20 @@ function serve(request: Request): void {
     relays.get(id)?.keepAlive(Buffer.from(request.bytes), request.interval);
     return;
   }
-  beat();
-  if (relays.size === 0) pulseTimer = setInterval(beat, PULSE_INTERVAL);
+  showLiveness();
+  if (relays.size === 0) livenessTimer = setInterval(showLiveness, LIVENESS_INTERVAL);
   const relay = new Relay(request.address, new SharedLink(request.memory), () => {
     relays.delete(id);
-    if (relays.size === 0) clearInterval(pulseTimer);
+    if (relays.size === 0) clearInterval(livenessTimer);
   });
   relays.set(id, relay);
 }
 
-function die(thrown: unknown): void {
-  Atomics.store(pulse, 0, NO_PULSE);
+function crashed(thrown: unknown): void {
+  Atomics.store(liveness, 0, CRASHED);
   const error = new Error(`The I/O thread died: ${explained(thrown).message}`);
   for (const relay of relays.values()) relay.abort(error);
 }
 
-process.on('uncaughtExceptionMonitor', die);
+process.on('uncaughtExceptionMonitor', crashed);
 parentPort?.on('message', serve);

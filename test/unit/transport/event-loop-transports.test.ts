@@ -102,6 +102,19 @@ describe.each([
     expect((await untilClosed(address(port, { host: 'localhost' }))).text).toBe('hello');
   });
 
+  test('names the address that it reached while TLS stalls, and after the end', async () => {
+    let peer: Socket | undefined;
+    const port = await serve((socket) => (peer = socket));
+    const { events, transport } = open(address(port, { tls: { ca } }));
+    await expect.poll(() => peer && transport.peer!()).toEqual({ address: '127.0.0.1', others: 0 });
+    peer!.destroy();
+    await expect.poll(() => events.error).toBeDefined();
+
+    const refused = open(address(await closedPort()));
+    await expect.poll(() => refused.events.error).toBeDefined();
+    expect([transport.peer!()?.address, refused.transport.peer!()]).toEqual(['127.0.0.1', null]);
+  });
+
   test('keeps the code of a refusal', async () => {
     const { error, isOpen } = await untilClosed(address(await closedPort()));
     expect([error?.code, isOpen]).toEqual(['ECONNREFUSED', false]);
@@ -181,6 +194,12 @@ describe.each([
     const port = await serveTls({ ca, requestCert: true });
     expect((await untilClosed(address(port, { tls: { ca, files } }))).text).toBe('SNI false');
     expect((await untilClosed(address(port, { tls: { ca } }))).text).toBe('');
+  });
+
+  test('keeps a key that was given as a file name out of the error', async () => {
+    const tls = { ca, files: { key: readFileSync(files.key, 'utf8') } };
+    const { error } = await untilClosed(address(await serveTls(), { tls }));
+    expect(error?.message).toMatch(/^PEM text was given as the name of a TLS file\.[^-]*$/);
   });
 
   test('TLS options cannot redirect it', async () => {
