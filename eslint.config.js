@@ -28,7 +28,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['src/{protocol,recovery,session}/**/*.ts'],
+    files: ['src/{protocol,session,session}/**/*.ts'],
     rules: {
       'no-restricted-globals': [
         'error',

@@ -9,7 +9,7 @@ const SOURCE = fileURLToPath(new URL('../src', import.meta.url));
 /** The files directly in src/. */
 const ENTRY = 'the main entry';
 
-const CORE = ['session', 'recovery', 'protocol', 'codec', 'base'];
+const CORE = ['session', 'protocol', 'codec', 'base'];
 const UNDER_APIS = ['client', 'parameters', 'transport', ...CORE];
 const PUBLIC_APIS = ['blocking', 'async', 'client', 'base'];
 const HELPERS = ['rpc', 'consumer'];
@@ -37,13 +37,12 @@ const ALLOWED = {
   parameters: ['transport', ...CORE],
   transport: ['base'],
   session: ['protocol', 'codec', 'base'],
-  recovery: ['protocol', 'codec', 'base'],
   protocol: ['codec', 'base'],
   codec: ['base'],
   base: [],
 };
 
-const WITHOUT_IO = ['session', 'recovery', 'protocol', 'codec'];
+const WITHOUT_IO = ['session', 'protocol', 'codec'];
 
 const partsOf = (file) => relative(SOURCE, file).split(sep);
 const layerOf = (parts) => (parts.length === 1 ? ENTRY : parts[0]);

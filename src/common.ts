@@ -7,8 +7,20 @@ export { AsyncChannel } from './async/async-channel.js';
 export { AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
 export * as exceptions from './base/exceptions.js';
 export { KeyboardInterrupt } from './base/keyboard-interrupt.js';
-export type { BaseChannel, ConsumeArguments, ConsumerKeywords } from './client/base-channel.js';
-export type { BaseConnection, ChannelKeywords, FlowCallback } from './client/base-connection.js';
+export type {
+  BaseChannel,
+  ConsumeArguments,
+  ConsumerKeywords,
+  DeclaringChannel,
+  PublishingChannel,
+} from './client/base-channel.js';
+export type {
+  BaseConnection,
+  ChannelKeywords,
+  ConnectionState,
+  ConnectionStats,
+  FlowCallback,
+} from './client/base-connection.js';
 export type {
   Answer,
   Api,
@@ -22,9 +34,7 @@ export type {
   Without,
 } from './client/calls.js';
 export type * from './client/channel-keywords.js';
-export type { DeclaringChannel } from './client/declaring-channel.js';
 export type { ConnectionEvents } from './client/events.js';
-export type { PublishingChannel } from './client/publishing-channel.js';
 export { Decimal } from './codec/decimal.js';
 export { DeliveryMode, ExchangeType } from './codec/enums.js';
 export { field } from './codec/field.js';
@@ -58,7 +68,7 @@ export type { ConnectionTarget } from './parameters/resolve.js';
 export { SSLOptions, type SSLOptionsKeywords, type TlsContext } from './parameters/ssl-options.js';
 export { URLParameters } from './parameters/url-parameters.js';
 export type { TlsFiles } from './transport/tls-options.js';
-export type { Delivery } from './recovery/consumer.js';
+export type { Delivery } from './session/consumer.js';
 export type { RpcCallKeywords, RpcClientKeywords, RpcContent } from './rpc/requests.js';
 export { RpcClient } from './rpc/rpc-client.js';
 export { RpcServer, type RpcHandler, type RpcServerKeywords } from './rpc/rpc-server.js';

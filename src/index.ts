@@ -51,6 +51,7 @@ export namespace channel {
 export function connect(
   parameters?: ConnectionTarget | ConnectKeywords,
   keywords?: ConnectKeywords,
-): Promise<AsyncConnection> {
-  return AsyncConnection.open(nodePlatform, parameters, keywords);
+): Promise<AsyncConnection>;
+export function connect(...args: unknown[]): Promise<AsyncConnection> {
+  return AsyncConnection.open(nodePlatform, ...args);
 }

@@ -1,32 +1,29 @@
+import { ChannelWrongStateError } from '../base/exceptions.js';
+import { Signature } from '../base/keywords.js';
+import { text } from '../base/checks.js';
+import { perform } from '../client/adapter.js';
 import { BaseChannel, type ConsumeArguments, type Subscription } from '../client/base-channel.js';
-import { PUBLISH } from '../client/call.js';
-import type { Keywords, WaitKeywords } from '../client/calls.js';
+import { waiting, type Keywords, type WaitKeywords } from '../client/calls.js';
 import type {
   AsyncConsumerKeywords,
   ConsumeKeywords,
   Inactivity,
-  MessageCallback,
   SubscriptionKeywords,
 } from '../client/channel-keywords.js';
 import * as signatures from '../client/signatures.js';
 import { DIRECT_REPLY_TO, type Publication } from '../protocol/publication.js';
-import type { Consumer, Delivery } from '../recovery/consumer.js';
-import type { SessionChannel } from '../recovery/session-channel.js';
+import type { SessionChannel } from '../session/channel.js';
+import type { Consumer, Delivery } from '../session/consumer.js';
+import type { AsyncAdapter } from './async-adapter.js';
 import type { AsyncConnection } from './async-connection.js';
-import type { AsyncConsumer, ConsumerPlan } from './async-consumer.js';
-import { DONE, type AsyncLink } from './async-link.js';
+import type { ConsumerPlan } from './async-consumer.js';
 import { CallbackConsumer } from './callback-consumer.js';
-import { ConsumerWatch } from './consumer-watch.js';
-import { IteratedConsumer } from './iterated-consumer.js';
-import { PromisedCall } from './promised-call.js';
+import { ConsumerGroup, type GroupHost } from './consumer-group.js';
+import { drain } from './drain.js';
+import { LoopConsumer } from './loop-consumer.js';
 
-/** @internal */
-export interface ChannelContext {
-  readonly link: AsyncLink;
-  readonly roster: Set<AsyncConsumer>;
-  /** Whether a `closed` listener has been told of an error. */
-  isKnown(error: unknown): boolean;
-}
+const IS_STREAM = waiting('is_stream', { queue: text });
+const DELIVERY_SIGNAL = new Signature('delivery_signal', { delivery_tag: signatures.deliveryTag });
 
 /**
  * A channel of the promise API, from {@link AsyncConnection.channel}. Its methods are those of
@@ -36,22 +33,26 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   /** The connection that it belongs to. */
   readonly connection: AsyncConnection;
   /** @internal */
-  declare protected readonly link: AsyncLink;
-  readonly #roster: Set<AsyncConsumer>;
-  readonly #watch: ConsumerWatch;
+  declare protected readonly adapter: AsyncAdapter;
+  readonly #host: GroupHost;
+  readonly #group: ConsumerGroup;
 
   /** @internal */
-  constructor(connection: AsyncConnection, context: ChannelContext, channel: SessionChannel) {
-    super(context.link, channel);
+  constructor(
+    connection: AsyncConnection,
+    adapter: AsyncAdapter,
+    host: GroupHost,
+    channel: SessionChannel,
+  ) {
+    super(adapter, channel);
     this.connection = connection;
-    this.#roster = context.roster;
-    const hasConsumers = (): boolean => this.#consumersOf(CallbackConsumer).length > 0;
-    this.#watch = new ConsumerWatch(context.link, hasConsumers, (error) => context.isKnown(error));
+    this.#host = host;
+    this.#group = new ConsumerGroup(host, channel);
   }
 
   /**
-   * Resolves when the channel has no callback consumer left; callbacks run with or without it.
-   * Rejects with what a callback threw, `ConsumerCancelled`, or the channel's or connection's
+   * Resolves when the channel has no callback consumer left and their callbacks have finished;
+   * callbacks run with or without it. Rejects with what a callback threw, `ConsumerCancelled`, or the channel's or connection's
    * error. If nobody is waiting here, such an error is an unhandled rejection. It has no default
    * timeout, and giving up leaves the consumers running. After `drain()` it resolves once the
    * drain is over.
@@ -60,9 +61,9 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   start_consuming(...args: unknown[]): Promise<void> {
     try {
       const limits = signatures.START_CONSUMING.promise.bind(args);
-      return this.#watch.wait(limits, () => this.channel.assertUsable());
+      return this.#group.wait(limits);
     } catch (error) {
-      return this.link.refuse(error);
+      return this.adapter.refuse(error);
     }
   }
 
@@ -84,12 +85,71 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   consume(...mixed: ConsumeArguments<'promise'>): AsyncIterableIterator<Delivery | Inactivity>;
   consume(...args: unknown[]): AsyncIterableIterator<Delivery | Inactivity> {
     const values = signatures.CONSUME.promise.bind(args);
-    return new IteratedConsumer(this.#plan(values, 1, null), values);
+    return new LoopConsumer(this.#plan(values, 1, null), values);
   }
 
-  /** Closes the channel at the end of an `await using` block. */
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
+  /**
+   * Returns a signal that aborts when an unsettled delivery is taken back, so that finishing it is
+   * of no use: its channel or connection is lost or closed, or the broker cancels its consumer. The
+   * signal is aborted already if the delivery can no longer be settled.
+   */
+  delivery_signal(delivery_tag: number | { delivery_tag: number }): AbortSignal;
+  delivery_signal(...args: unknown[]): AbortSignal {
+    const { delivery_tag } = DELIVERY_SIGNAL.bind(args);
+    const { deliveries } = this.channel;
+    const controller = new AbortController();
+    const abort = (): void =>
+      controller.abort(new ChannelWrongStateError(`Delivery ${delivery_tag} has been taken back`));
+    if (!deliveries.isOpen(delivery_tag)) abort();
+    else deliveries.watch(delivery_tag, () => this.adapter.runListener(abort));
+    return controller.signal;
+  }
+
+  /**
+   * Returns whether a queue is a stream. Unless this connection has declared it as one, it asks the
+   * broker on another channel, so a refusal, such as a 404, leaves this one open.
+   */
+  is_stream(keywords: Keywords<'promise', { queue: string }>): Promise<boolean>;
+  is_stream(queue: string, keywords?: WaitKeywords): Promise<boolean>;
+  is_stream(...args: unknown[]): Promise<unknown> {
+    const { adapter, channel } = this;
+    return perform<'promise', { queue: typeof text }, boolean>(
+      adapter,
+      IS_STREAM,
+      args,
+      (v, call) => adapter.session.askIsStream(v.queue, channel, call),
+      channel,
+    );
+  }
+
+  /**
+   * Whether this connection has declared `queue` as auto-delete.
+   * @internal
+   */
+  isAutoDelete(queue: string): boolean {
+    return this.adapter.session.queueTypes.autoDelete.has(queue);
+  }
+
+  /** {@link AsyncConnection.drain} for this channel alone. It ends by closing the channel. */
+  drain(keywords?: WaitKeywords): Promise<void>;
+  drain(...args: unknown[]): Promise<void> {
+    return drain(
+      this.adapter,
+      this.#host,
+      {
+        began: () => undefined,
+        groups: () => [this.#group],
+        channels: () => [this.channel],
+        close: (limits) => this.close(limits),
+      },
+      args,
+    );
+  }
+
+  /** Closes the channel at the end of an `await using` block, once a drain of its consumers is over. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    if (this.#group.isDraining) await this.#host.drained;
+    await this.close();
   }
 
   /** @internal */
@@ -98,54 +158,41 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
     timeout: number | null,
     signal: AbortSignal | null,
   ): Promise<void> {
-    const { link, channel } = this;
-    signal?.throwIfAborted();
-    channel.assertUsable();
-    if (channel.publisher.tryUnconfirmed(publication)) {
-      link.send();
-      return link.turnIsOver() ? link.nextTurn() : DONE;
-    }
-    const call = new PromisedCall<undefined>(link.session, PUBLISH);
-    channel.publisher.publish(publication, call);
-    return link.follow(call, timeout, signal);
+    return this.adapter.publish(this.channel, publication, timeout, signal);
   }
 
   /** @internal */
   protected callbackConsumer(
     values: Subscription & AsyncConsumerKeywords<this>,
-    callback: MessageCallback<this>,
+    handle: (delivery: Delivery) => unknown,
   ): Consumer {
     const { concurrency = 1, on_error, stop_on_drain = null } = values;
-    this.#watch.started();
     const { consumer } = new CallbackConsumer(this.#plan(values, concurrency, stop_on_drain), {
-      message: (delivery) => callback(this, delivery[0], delivery[1], delivery[2]),
+      message: handle,
       error: on_error ? (error, delivery): unknown => on_error(error, this, ...delivery) : null,
-      cancelled: (method) => this.announceCancel(method, (run) => this.link.dispatch(run)),
-      ended: (failure) => this.#watch.ended(failure),
+      cancelled: (error): boolean =>
+        this.announceCancel(consumer, error, (run) => this.adapter.dispatch(run)),
     });
     return consumer;
   }
 
   /** @internal */
-  protected iteratedConsumers(): Consumer[] {
-    return this.#consumersOf(IteratedConsumer);
-  }
-
-  #consumersOf(kind: typeof IteratedConsumer | typeof CallbackConsumer): Consumer[] {
-    return [...this.channel.consumers.byTag.values()].filter(({ sink }) => sink instanceof kind);
+  protected loopConsumers(): Consumer[] {
+    return this.channel.consumers.all.filter(({ sink }) => sink instanceof LoopConsumer);
   }
 
   #plan(values: Subscription, concurrency: number, stopsOnDrain: boolean | null): ConsumerPlan {
     // The broker knows direct reply-to only in no-ack mode.
     const isDirect = values.queue === DIRECT_REPLY_TO;
     return {
-      link: this.link,
+      adapter: this.adapter,
       channel: this.channel,
+      group: this.#group,
       request: this.consumeRequest(values, isDirect && values.auto_ack),
+      prefetch: values.prefetch,
       autoAck: values.auto_ack,
       concurrency,
       stopsOnDrain: stopsOnDrain ?? !isDirect,
-      roster: this.#roster,
     };
   }
 }

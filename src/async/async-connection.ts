@@ -1,133 +1,183 @@
+import { rejectionAtCallSite } from '../base/call-site.js';
+import { flag, optional, plainObject } from '../base/checks.js';
 import { ConnectionOpenAborted } from '../base/exceptions.js';
-import { plainObject } from '../base/checks.js';
+import { isPlainObject, ownProperties } from '../base/keywords.js';
+import { nextTurn } from '../base/timers.js';
 import { BaseConnection } from '../client/base-connection.js';
-import { signalCheck, timeoutCheck, waiting, type WaitKeywords } from '../client/calls.js';
+import { signalCheck, timeoutCheck, type WaitKeywords } from '../client/calls.js';
 import type { Platform } from '../client/platform.js';
 import type { ConnectionParameters } from '../parameters/connection-parameters.js';
-import { isPlainObject } from '../base/keywords.js';
-import { resolveTarget, type ConnectionKeywords } from '../parameters/resolve.js';
-import type { SessionChannel } from '../recovery/session-channel.js';
-import type { SessionEvent } from '../recovery/session.js';
-import { AsyncChannel, type ChannelContext } from './async-channel.js';
-import type { AsyncConsumer } from './async-consumer.js';
-import { AsyncLink } from './async-link.js';
+import { addressArgument, resolveTarget, type ConnectionKeywords } from '../parameters/resolve.js';
+import type { SessionChannel } from '../session/channel.js';
+import type { SessionEvent } from '../session/session.js';
+import { AsyncAdapter, DONE } from './async-adapter.js';
+import { AsyncChannel } from './async-channel.js';
+import type { GroupHost } from './consumer-group.js';
+import { drain } from './drain.js';
 
 /** The keywords of `connect()`: any connection parameter, and those that limit the wait. */
-export type ConnectKeywords = ConnectionKeywords & WaitKeywords;
-
-const DRAIN = waiting('drain', {});
-const DRAIN_TIMEOUT = 30;
-/** Seconds that a drain which has run out of time still gives the broker to close. */
-const LAST_CHANCE = 1;
+export type ConnectKeywords = ConnectionKeywords &
+  WaitKeywords & {
+    /**
+     * Resolves at once, and connects as recovery does, so that a service can start before its
+     * broker. Calls wait for the connection within their timeout. Default `false`.
+     */
+    background?: boolean;
+  };
 
 /** A connection of the promise API, from `connect()`. Unless told otherwise, it recovers by itself. */
 export class AsyncConnection
   extends BaseConnection<'promise', AsyncChannel>
   implements AsyncDisposable
 {
-  readonly #context: ChannelContext;
+  readonly #adapter: AsyncAdapter;
+  readonly #consumers: GroupHost;
+  readonly #unwatchExit: () => void;
+  #isInBackground = false;
+  /** Whether its end has stopped consumers, and only a `closed` listener has heard of that. */
+  #endedConsumersQuietly = false;
 
   private constructor(hosts: readonly ConnectionParameters[], platform: Platform) {
     if ((platform as Partial<Platform> | undefined)?.transportFor === undefined) {
       throw new TypeError('An AsyncConnection comes from await connect(parameters), without new');
     }
     super();
-    this.#context = {
-      link: new AsyncLink(hosts, platform, true, this, (event) => this.#notify(event)),
-      roster: new Set<AsyncConsumer>(),
-      isKnown: (error) =>
-        error === this.link.session.lastLoss && this.link.session.isClosed && this.hears('closed'),
+    const notify = (event: SessionEvent): void => this.#notify(event);
+    const adapter = (this.#adapter = new AsyncAdapter({
+      hosts,
+      platform,
+      connection: this,
+      notify,
+    }));
+    const { session } = adapter;
+    this.#consumers = {
+      groups: new Set(),
+      drained: DONE,
+      report: (error) => void session.deferred.report(error),
+      isHeardElsewhere: (error) => {
+        const isHeard = error === session.endedBy && this.listeners.has('closed');
+        this.#endedConsumersQuietly ||= isHeard;
+        return isHeard;
+      },
     };
-  }
-
-  /** @internal */
-  protected get link(): AsyncLink {
-    return this.#context.link;
-  }
-
-  /** @internal */
-  static async open(
-    platform: Platform,
-    target: unknown,
-    keywords: unknown = {},
-  ): Promise<AsyncConnection> {
-    const [place, given] = isPlainObject(target) ? [null, target] : [target, {}];
-    const { signal, timeout, ...overrides } = {
-      ...given,
-      ...plainObject(keywords, 'keywords'),
-    } as Record<string, unknown>;
-    const hosts = resolveTarget(place, overrides);
-    const connection = new AsyncConnection(hosts, platform);
-    const { link } = connection;
-    // Retries that the user asked for are not cut short by the default.
-    const retries = hosts.length > 1 || hosts.some((host) => host.connection_attempts > 1);
-    const limit = timeoutCheck(timeout, 'timeout') ?? (retries ? Infinity : null);
-    await link.wait<undefined>('connect', limit, signalCheck(signal, 'signal'), (caller) => {
-      link.session.connect(caller);
-      caller.abandoned = (reason): unknown => {
-        link.session.abort(new ConnectionOpenAborted('connect() was given up'));
-        return reason;
-      };
+    this.#unwatchExit = platform.watchExit({
+      run: (ranOutOfWork) => this.#checkAtExit(ranOutOfWork),
+      isOver: () => adapter.hasNothingToReport,
     });
+  }
+
+  /** @internal */
+  protected get adapter(): AsyncAdapter {
+    return this.#adapter;
+  }
+
+  /**
+   * `args` are those of `connect()`.
+   * @internal
+   */
+  static async open(platform: Platform, ...args: unknown[]): Promise<AsyncConnection> {
+    const target = addressArgument(args);
+    const [place, given] = isPlainObject(target) ? [null, target] : [target, {}];
+    const keywords = ownProperties({ ...given, ...plainObject(args[1] ?? {}, 'keywords') });
+    const { signal, timeout, background, ...overrides } = keywords;
+    const hosts = resolveTarget(place, overrides);
+    // Retries that the user asked for are not cut short by the default timeout.
+    const retries = hosts.length > 1 || hosts.some((host) => host.connection_attempts > 1);
+    const limits = {
+      timeout: timeoutCheck(timeout, 'timeout') ?? (retries ? Infinity : null),
+      signal: signalCheck(signal, 'signal'),
+    };
+    const isInBackground = optional(flag, false)(background, 'background');
+    limits.signal?.throwIfAborted();
+
+    const connection = new AsyncConnection(hosts, platform);
+    const { adapter } = connection;
+    connection.#isInBackground = isInBackground;
+    if (isInBackground) {
+      adapter.session.connect(null);
+      adapter.send();
+      return connection;
+    }
+    await adapter
+      .call<undefined>('connect', limits, (call) => {
+        adapter.session.connect(call);
+        call.onGiveUp = (reason): unknown => {
+          adapter.session.abort(new ConnectionOpenAborted('connect() was given up'));
+          return reason;
+        };
+      })
+      .finally(() => adapter.session.isClosed && connection.#unwatchExit());
     return connection;
   }
 
   /**
-   * Shuts down without losing work: stops deliveries, requeues what no callback has been handed,
-   * lets running callbacks and loop bodies finish, flushes acks and confirms, and closes. After
-   * `timeout` seconds (30 by default) it closes anyway, which requeues what is still unacked, and
-   * fails with `CallTimeout`. A callback must not await it, or it waits for itself.
+   * Shuts down without losing work or changing its order. It starts no new callback or loop body,
+   * lets the running ones finish, waits for every call and confirm (through an outage too), sends
+   * the acks, and closes. After `timeout` seconds (30 by default) it closes anyway, which requeues
+   * what is still unacked, and fails with `CallTimeout`. A callback must not await it, or it would
+   * wait for itself.
    */
   drain(keywords?: WaitKeywords): Promise<void>;
-  async drain(...args: unknown[]): Promise<void> {
-    const { link } = this;
-    const { timeout, signal = null } = DRAIN.promise.bind(args);
-    signal?.throwIfAborted();
-    // Set before any consumer stops, which during an outage is at once.
-    let finished!: () => void;
-    link.drained = Promise.all([link.drained, new Promise<void>((done) => (finished = done))]);
-    await this.#drain(timeout ?? DRAIN_TIMEOUT, signal).finally(finished);
+  drain(...args: unknown[]): Promise<void> {
+    const { session } = this.adapter;
+    return drain(
+      this.adapter,
+      this.#consumers,
+      {
+        began: () => void (session.isOpen && this.listeners.emit('draining')),
+        groups: () => this.#consumers.groups,
+        channels: () => session.channels,
+        close: (limits) => this.close(limits),
+      },
+      args,
+    );
   }
 
   /** Closes the connection at the end of an `await using` block, once any drain is over. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.link.drained;
+    await this.#consumers.drained;
     await this.close();
   }
 
   /** @internal */
   protected wrap(channel: SessionChannel): AsyncChannel {
-    return new AsyncChannel(this, this.#context, channel);
-  }
-
-  async #drain(seconds: number, signal: AbortSignal | null): Promise<void> {
-    const { link } = this;
-    const deadline = link.now() + seconds * 1000;
-    try {
-      await link.wait<undefined>('drain', seconds, signal, (caller) => {
-        void this.#quieten().then(() => caller.resolve(undefined));
-      });
-    } catch (error) {
-      await this.close({ timeout: LAST_CHANCE }).catch(() => undefined);
-      throw error;
-    }
-    await this.close({ timeout: Math.max((deadline - link.now()) / 1000, LAST_CHANCE), signal });
-  }
-
-  /** Goes round again, since a running callback may start another consumer. */
-  async #quieten(): Promise<void> {
-    for (;;) {
-      const consumers = [...this.#context.roster].filter(({ stopsOnDrain }) => stopsOnDrain);
-      if (consumers.length === 0) return;
-      for (const consumer of consumers) consumer.stop();
-      await Promise.all(consumers.map((consumer) => consumer.quiet()));
-    }
+    return new AsyncChannel(this, this.adapter, this.#consumers, channel);
   }
 
   #notify(event: SessionEvent): void {
+    const { deferred } = this.adapter.session;
+    const isHeard = event.type === 'closed' && this.listeners.has('closed');
     this.announce(event);
-    if (event.type === 'closed' && this.hears('closed')) {
-      this.link.session.unreported.reported(event.error);
+    if (event.type !== 'closed') return;
+    const { error } = event;
+    if (isHeard) deferred.report(error);
+    if (error === null) {
+      if (this.adapter.hasNothingToReport) this.#unwatchExit();
+    } else if (this.#isInBackground) {
+      // A turn later, since a call that was waiting may report it.
+      nextTurn(() => deferred.isPending(error) && void rejectionAtCallSite(deferred.report(error)));
     }
+  }
+
+  /** Writes the last acks and publishes. Nothing can be waited for, so it returns what is in doubt. */
+  #checkAtExit(ranOutOfWork: boolean): string | null {
+    const { session } = this.adapter;
+    const { endedBy, deferred } = session;
+    const { unconfirmed, unanswered } = session.countUnsettledPublishes(true);
+    const refusal = deferred.lossOfPublishes;
+    const isUnheard =
+      endedBy !== null && (this.#endedConsumersQuietly || deferred.isPending(endedBy));
+    for (const { deliveries } of session.channels) deliveries.release();
+    this.adapter.flush();
+    session.abort(new ConnectionOpenAborted('The process is exiting'));
+    const lost = 'published messages may have been lost at exit.';
+    if (refusal !== undefined) return `${lost} ${String(refusal)}`;
+    if (unconfirmed + unanswered > 0) {
+      return `${lost} The broker had not answered for ${unconfirmed + unanswered}. Await close() first.`;
+    }
+    const hasLostItsWork = ranOutOfWork && isUnheard && session.recovery !== null;
+    return hasLostItsWork
+      ? `the process is ending because recovery gave up. ${String(endedBy)}`
+      : null;
   }
 }

@@ -1,41 +1,44 @@
 import { isThenable } from '../base/checks.js';
+import { inCleanContext } from '../base/context.js';
 import {
   AMQPConnectionError,
   AMQPError,
-  CallTimeout,
+  ChannelClosedByBroker,
   ChannelClosedByClient,
   ChannelWrongStateError,
-  ConsumerCancelled,
+  PublishOutcomeUnknown,
 } from '../base/exceptions.js';
-import { tracing, type Tracer } from '../client/tracing.js';
-import type { Basic } from '../codec/spec.js';
-import type { ChannelCore } from '../protocol/channel-core.js';
-import { streamOffset, type Delivery } from '../recovery/consumer.js';
+import { clearTimer, nextTurn, setTimer, type Timer } from '../base/timers.js';
+import type { Failure } from '../base/waiter.js';
+import { isRecoverable } from '../protocol/refusals.js';
+import type { Delivery } from '../session/consumer.js';
+import { DONE, runSoon } from './async-adapter.js';
 import { AsyncConsumer, type ConsumerPlan } from './async-consumer.js';
-import { DONE } from './async-link.js';
+import { DRAIN_TIMEOUT } from './drain.js';
 
-/** Milliseconds before a failed message is requeued: at first, and at most. */
+/** Milliseconds before a failed message is tried again: at first, and at most. */
 const FIRST_RETRY_DELAY = 100;
 const LAST_RETRY_DELAY = 10_000;
+/** With `on_error`, how many failed messages may wait out their delay without holding others up. */
+const HEADROOM = 10;
 
-/** The user's code, and the channel's ear for how it goes. */
+/** The user's code. */
 export interface Callbacks {
-  message(delivery: Delivery): unknown;
+  readonly message: (delivery: Delivery) => unknown;
   readonly error: ((error: unknown, delivery: Delivery) => unknown) | null;
-  /** Tells the cancel callbacks, and gives whether there are any. */
-  cancelled(method: Basic.Cancel): boolean;
-  /** The consumer is gone, or a callback failed after it had gone. */
-  ended(failure: { error: unknown } | null): void;
+  /** If `error` is the broker's cancel, tells the cancel callbacks. Returns whether there are any. */
+  cancelled(error: Error): boolean;
 }
 
-/** Runs a consumer's callbacks, `concurrency` at a time. */
+/** Runs a consumer's callbacks, `concurrency` at a time, and decides what follows when one throws. */
 export class CallbackConsumer extends AsyncConsumer {
-  private readonly concurrency: number;
+  readonly hasCallback = true;
   /** Starts true, so that no callback runs before `basic_consume` has given the user its tag. */
   private pumpIsPlanned = true;
-  private failure: { error: unknown } | null = null;
-  /** Failed messages on their way back, each with the timer that it waits for, if any. */
-  private readonly failed = new Map<Delivery, ReturnType<typeof setTimeout> | undefined>();
+  /** The first failure, and until it has been reported, the timer that limits how long it waits. */
+  private failure: (Failure & { timer: Timer | null }) | null = null;
+  /** What is to be done with failed messages when their delay is over. */
+  private readonly delayed = new Map<() => void, Timer>();
   private retryDelay = FIRST_RETRY_DELAY;
 
   constructor(
@@ -43,31 +46,47 @@ export class CallbackConsumer extends AsyncConsumer {
     private readonly callbacks: Callbacks,
   ) {
     super(plan);
-    this.concurrency = plan.concurrency;
+  }
+
+  /** Where the broker keeps an order, no message may pass one that has failed. */
+  override defaultPrefetch(): number {
+    const { queueType, isSingleActive } = this.consumer;
+    const requeues = this.callbacks.error !== null && !this.autoAck && queueType !== 'stream';
+    return super.defaultPrefetch() + (requeues && !isSingleActive ? HEADROOM : 0);
   }
 
   override subscribed(): void {
     super.subscribed();
-    this.link.platform.nextTurn(this.pump);
+    nextTurn(this.pump);
   }
 
-  protected wake(): void {
+  channelEnded(): void {
+    this.reportFailure();
+  }
+
+  protected resume(): void {
     if (this.pumpIsPlanned) return;
     this.pumpIsPlanned = true;
     void DONE.then(this.pump);
   }
 
   protected finish(error: Error | null): void {
-    for (const delivery of [...this.failed.keys()]) this.requeue(delivery);
-    this.failure ??= error && { error };
-    this.callbacks.ended(this.failure);
+    this.endDelays();
+    if (error !== null && !this.callbacks.cancelled(error)) this.noteFailure(error);
+    this.reportFailureWhenIdle();
+  }
+
+  /** Failed messages that wait out their delay fill the window too, and are no mistake. */
+  protected override warnOfFullWindow(): void {
+    if (this.delayed.size === 0) super.warnOfFullWindow();
   }
 
   private readonly pump = (): void => {
     this.pumpIsPlanned = true;
+    if (this.delayed.size > 0 && !this.consumer.isWanted) this.endDelays();
     while (this.running < this.concurrency) {
-      if (this.consumer.backlog.length > 0 && this.link.turnIsOver()) {
-        this.link.platform.nextTurn(this.pump);
+      if (this.consumer.backlog.length > 0 && this.adapter.turnIsOver()) {
+        nextTurn(this.pump);
         return;
       }
       const delivery = this.take();
@@ -75,126 +94,170 @@ export class CallbackConsumer extends AsyncConsumer {
       this.handle(delivery);
     }
     this.pumpIsPlanned = false;
-    if (this.brokerCancel !== null && this.consumer.backlog.length === 0) this.endByBroker();
   };
 
   private handle(delivery: Delivery): void {
-    const { core } = this.consumer;
-    const { tracer } = tracing;
     let result: unknown;
     try {
-      result = tracer === null ? this.callbacks.message(delivery) : this.trace(tracer, delivery);
+      result = inCleanContext(this.callbacks.message, delivery);
     } catch (error) {
-      this.threw(error, delivery, core);
+      this.threw(error, delivery);
       return;
     }
-    if (isThenable(result)) this.follow(result, delivery, core);
+    if (isThenable(result)) this.follow(result, delivery);
     else this.succeeded(delivery);
   }
 
-  // These two stand apart so that a plain callback allocates no scope for their closures.
-
-  private trace(tracer: Tracer, delivery: Delivery): unknown {
-    const { queue } = this.consumer.consume;
-    return tracer.process(this.link.place, queue, delivery, () => this.callbacks.message(delivery));
-  }
-
-  private follow(result: PromiseLike<unknown>, delivery: Delivery, core: ChannelCore | null): void {
+  /** This is apart from `handle`, so that a plain callback allocates no scope for these closures. */
+  private follow(result: PromiseLike<unknown>, delivery: Delivery): void {
     result.then(
       () => this.succeeded(delivery),
-      (error: unknown) => this.threw(error, delivery, core),
+      (error: unknown) => this.threw(error, delivery),
     );
   }
 
   private succeeded(delivery: Delivery): void {
     if (delivery[0].redelivered) this.retryDelay = FIRST_RETRY_DELAY;
-    this.next();
+    this.next(delivery);
   }
 
-  private next(): void {
-    this.release();
+  /** Frees the message's slot. */
+  private next(delivery: Delivery): void {
+    this.release(delivery[0].delivery_tag);
+    if (this.failure !== null) this.reportFailureWhenIdle();
     if (!this.pumpIsPlanned) this.pump();
   }
 
-  private threw(error: unknown, delivery: Delivery, core: ChannelCore | null): void {
-    const hook = this.callbacks.error;
-    if (hook === null) {
-      if (!this.isMended(error, delivery, core)) this.fail(error, delivery);
-      this.next();
-      return;
-    }
-    void DONE.then(() => hook(error, delivery))
-      .then(
-        () => this.requeueLater(delivery),
-        (hookError: unknown) => this.fail(hookError, delivery),
-      )
-      .finally(() => this.next());
-  }
+  // When a callback throws
 
-  /** Whether the callback only tripped over a loss or a close, which requeues its message too. */
-  private isMended(
-    error: unknown,
-    [{ delivery_tag }, properties]: Delivery,
-    core: ChannelCore | null,
-  ): boolean {
-    if (!(error instanceof AMQPError) || core === null) return false;
-    const isOneOf = (...kinds: (abstract new (...args: never[]) => Error)[]): boolean =>
-      kinds.some((kind) => [error, error.cause].some((one) => one instanceof kind));
-    const wasRevoked = core.acks.wasRevoked(delivery_tag);
-    if (this.channel.closedByUser) {
-      const goesBack = wasRevoked || core.acks.isOpen(delivery_tag);
-      return (
-        goesBack && isOneOf(ChannelWrongStateError, ChannelClosedByClient, AMQPConnectionError)
+  private threw(error: unknown, delivery: Delivery): void {
+    const hook = this.callbacks.error;
+    if (hook === null) this.threwWithoutHook(error, delivery);
+    else {
+      runSoon(() => hook(error, delivery)).then(
+        () => this.hookReturned(error, delivery),
+        (hookError: unknown) => this.fail(hookError, delivery),
       );
     }
-    // A stream requeues nothing: its consumer would go on from the next message.
-    const comesAgain =
-      wasRevoked && this.link.session.recovers && streamOffset(properties) === null;
-    return comesAgain && isOneOf(AMQPConnectionError, CallTimeout);
   }
 
-  /** Stops the consumer. Of callbacks that fail together, the first gives the error. */
-  private fail(error: unknown, delivery: Delivery): void {
-    const isFirst = this.failure === null;
-    this.failure ??= { error };
-    if (this.consumer.state !== 'ended') {
-      this.failed.set(delivery, undefined);
-      this.stop();
+  /** The consumer stops, unless the fault was not the message's or the callback's. */
+  private threwWithoutHook(error: unknown, delivery: Delivery): void {
+    const { consumer, channel } = this;
+    const tag = delivery[0].delivery_tag;
+    const wasTakenBack = consumer.fateOf(tag) !== undefined;
+    const isOpen = channel.deliveries.isOpen(tag);
+    const isPassing =
+      isRecoverable(error) || (wasTakenBack && isBystander(error) && this.adapter.session.recovers);
+    if (channel.closedByUser && (wasTakenBack || isOpen) && isDueToClose(error))
+      this.next(delivery);
+    else if (!isPassing) this.fail(error, delivery);
+    else if (this.autoAck || this.isStillOurs(tag)) {
+      const { message } = error as Error;
+      const { queue } = consumer.consume;
+      this.adapter.warn(
+        'PIKA_CALLBACK_RETRY',
+        `A callback of queue '${queue}' will run again: ${message}`,
+      );
+      this.retryInPlace(error, delivery);
+    } else if (wasTakenBack) this.next(delivery);
+    // The callback has acked the message, so its work is lost unless the program hears of this.
+    else this.fail(error, delivery);
+  }
+
+  private hookReturned(error: unknown, delivery: Delivery): void {
+    const { consumer, channel } = this;
+    const tag = delivery[0].delivery_tag;
+    if (this.isStillOurs(tag) && (consumer.queueType === 'stream' || isRecoverable(error))) {
+      this.retryInPlace(error, delivery);
       return;
     }
-    this.requeue(delivery);
-    if (isFirst) this.callbacks.ended(this.failure);
+    if (channel.deliveries.isOpen(tag)) this.afterDelay(delivery, () => this.giveBack(tag, 'nack'));
+    this.next(delivery);
   }
 
-  private requeueLater(delivery: Delivery): void {
-    const [{ delivery_tag, redelivered }] = delivery;
-    if (!this.channel.core?.acks.isOpen(delivery_tag)) return;
-    if (this.consumer.state === 'ended') {
-      this.requeue(delivery);
+  /** Whether a message is unsettled and will not come again by itself, as a stream's never does. */
+  private isStillOurs(tag: number): boolean {
+    const { consumer } = this;
+    if (this.channel.deliveries.isOpen(tag)) return true;
+    return consumer.queueType === 'stream' && consumer.fateOf(tag) === 'taken back';
+  }
+
+  /** Runs the callback again after a delay. That keeps the order, and costs the message no delivery. */
+  private retryInPlace(error: unknown, delivery: Delivery): void {
+    const [method] = delivery;
+    this.afterDelay(delivery, () => {
+      if (this.consumer.isWanted && (this.autoAck || this.isStillOurs(method.delivery_tag))) {
+        method.redelivered = true;
+        this.handle(delivery);
+      } else if (this.autoAck) this.fail(error, delivery);
+      else {
+        this.giveBack(method.delivery_tag, 'nack');
+        this.next(delivery);
+      }
+    });
+  }
+
+  /** Runs `action` after a delay that grows while retries fail, or at once if the consumer stops. */
+  private afterDelay([{ redelivered }]: Delivery, action: () => void): void {
+    if (!this.consumer.isWanted) {
+      action();
       return;
     }
     if (redelivered) this.retryDelay = Math.min(this.retryDelay * 2, LAST_RETRY_DELAY);
-    const delay = redelivered ? this.retryDelay : FIRST_RETRY_DELAY;
-    this.failed.set(
-      delivery,
-      setTimeout(() => this.requeue(delivery), delay),
-    );
+    const run = (): void => void (this.delayed.delete(action) && action());
+    this.delayed.set(action, setTimer(run, redelivered ? this.retryDelay : FIRST_RETRY_DELAY));
   }
 
-  private requeue(delivery: Delivery): void {
-    clearTimeout(this.failed.get(delivery));
-    this.failed.delete(delivery);
-    this.channel.consumers.requeue(this.consumer, delivery);
-    this.link.send();
+  private endDelays(): void {
+    for (const [action, timer] of this.delayed) {
+      clearTimer(timer);
+      this.delayed.delete(action);
+      action();
+    }
   }
 
-  private endByBroker(): void {
-    const cancel = this.brokerCancel;
-    this.brokerCancel = null;
-    if (cancel === null || !this.consumer.isActive) return;
-    const isHeard =
-      cancel.error instanceof ConsumerCancelled && this.callbacks.cancelled(cancel.method);
-    if (!isHeard) this.failure ??= { error: cancel.error };
+  private giveBack(tag: number, how: 'nack' | 'reject'): void {
+    this.channel.consumers.giveBack(this.consumer, tag, how);
+    this.adapter.send();
+  }
+
+  /** Stops the consumer. A reject counts towards the message's delivery limit, where a nack may not. */
+  private fail(error: unknown, delivery: Delivery): void {
+    this.noteFailure(error);
     this.stop();
+    this.giveBack(delivery[0].delivery_tag, 'reject');
+    this.next(delivery);
   }
+
+  /** Of callbacks that fail together, the first gives the error. */
+  private noteFailure(error: unknown): void {
+    this.failure ??= { error, timer: setTimer(() => this.reportFailure(), DRAIN_TIMEOUT * 1000) };
+  }
+
+  /** What follows a failure is mostly a close or an exit, which would drop running callbacks' acks. */
+  private reportFailureWhenIdle(): void {
+    const canStillAck = this.running > 0 && this.channel.core !== null;
+    if (this.consumer.state.kind === 'ended' && !canStillAck) this.reportFailure();
+  }
+
+  private reportFailure(): void {
+    const { failure } = this;
+    if (!failure?.timer) return;
+    clearTimer(failure.timer);
+    failure.timer = null;
+    this.group.failed(failure);
+  }
+}
+
+/** Whether a publish failed because the broker closed its channel over some other call. */
+function isBystander(error: unknown): boolean {
+  return error instanceof PublishOutcomeUnknown && error.cause instanceof ChannelClosedByBroker;
+}
+
+/** Whether a call failed because the program had closed its channel or connection. */
+function isDueToClose(error: unknown): boolean {
+  const kinds = [ChannelWrongStateError, ChannelClosedByClient, AMQPConnectionError];
+  if (!(error instanceof AMQPError)) return false;
+  return kinds.some((kind) => error instanceof kind || error.cause instanceof kind);
 }

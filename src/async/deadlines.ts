@@ -1,5 +1,8 @@
-import type { Session } from '../recovery/session.js';
-import type { PromisedCall } from './promised-call.js';
+/** The promise API's calls, and the timeouts that they wait under. */
+import { watchLimits } from '../base/abort.js';
+import { rejectionAtCallSite } from '../base/call-site.js';
+import { Call } from '../client/adapter.js';
+import type { Session } from '../session/session.js';
 
 /** Seconds for which a call waits for the broker, unless it says otherwise. */
 export const DEFAULT_TIMEOUT = 60;
@@ -7,8 +10,64 @@ export const DEFAULT_TIMEOUT = 60;
 const NOT_STARTED = -1;
 
 /**
+ * How many bodies of `consume()` loops are running, on any connection. An error in a body ends its
+ * loop, and the library cannot retry a body. So while one runs, an alarm suspends default timeouts.
+ */
+export const loopBodies = { running: 0 };
+
+/** Set by the one executor that every call's promise shares, which spares each a closure. */
+let settleLatest: (value: never) => void;
+function capture(resolve: (value: never) => void): void {
+  settleLatest = resolve;
+}
+
+/** A call whose outcome is a promise. */
+export class PromisedCall<T> extends Call<T> {
+  readonly promise = new Promise<T>(capture);
+  private readonly settle = settleLatest as (value: T | Promise<T>) => void;
+  /** When its default timeout is over, and its neighbours in {@link Deadlines}. */
+  deadline = 0;
+  earlier: PromisedCall<unknown> | null = null;
+  later: PromisedCall<unknown> | null = null;
+  private stopWatching: (() => void) | null = null;
+  private deadlines: Deadlines | null = null;
+
+  /** Has the call give up when its time is over or the signal aborts. */
+  limit(deadlines: Deadlines, timeout: number | null, signal: AbortSignal | null): void {
+    if (this.done) return;
+    this.deadlines = deadlines;
+    deadlines.add(this as PromisedCall<unknown>, timeout === null);
+    if (timeout !== null || signal !== null) this.watch(deadlines, timeout ?? Infinity, signal);
+  }
+
+  private watch(deadlines: Deadlines, seconds: number, signal: AbortSignal | null): void {
+    this.stopWatching = watchLimits(
+      seconds,
+      signal,
+      () => this.timedOut(seconds),
+      (reason) => deadlines.giveUp(this as PromisedCall<unknown>, reason),
+    );
+  }
+
+  protected succeed(value: T): void {
+    this.release();
+    this.settle(value);
+  }
+
+  protected fail(error: unknown): void {
+    this.release();
+    this.settle(rejectionAtCallSite(error));
+  }
+
+  private release(): void {
+    this.deadlines?.remove(this as PromisedCall<unknown>);
+    this.stopWatching?.();
+  }
+}
+
+/**
  * The calls that are waiting. Those with the default timeout are due in the order in which they
- * were made, so a list and one timer do for any number of them.
+ * were made, so a linked list and one timer do for any number of them.
  */
 export class Deadlines {
   /** How many calls are waiting, with whatever timeout. */
@@ -18,17 +77,17 @@ export class Deadlines {
 
   constructor(
     private readonly session: Session,
-    /** A call that gives up may leave something to send. */
-    private readonly stirred: () => void,
+    /** Called when a call has given up, which may leave something to send. */
+    private readonly gaveUp: () => void,
   ) {}
 
   get next(): number {
     return this.first?.deadline ?? Infinity;
   }
 
-  add(call: PromisedCall<unknown>, byDefault: boolean): void {
+  add(call: PromisedCall<unknown>, hasDefaultTimeout: boolean): void {
     this.waiting++;
-    if (!byDefault) return;
+    if (!hasDefaultTimeout) return;
     call.deadline = NOT_STARTED;
     call.earlier = this.last;
     if (this.last === null) this.first = call;
@@ -36,17 +95,12 @@ export class Deadlines {
     this.last = call;
   }
 
-  /** Starts the time of this tick's calls, which so share one look at the clock. */
+  /** Starts the timeouts of this tick's calls, which so share one look at the clock. */
   startClocks(): void {
     if (this.last?.deadline !== NOT_STARTED) return;
     const deadline = Math.ceil(this.session.now()) + DEFAULT_TIMEOUT * 1000;
-    for (
-      let call: PromisedCall<unknown> | null = this.last;
-      call?.deadline === NOT_STARTED;
-      call = call.earlier
-    ) {
-      call.deadline = deadline;
-    }
+    let call: PromisedCall<unknown> | null = this.last;
+    for (; call?.deadline === NOT_STARTED; call = call.earlier) call.deadline = deadline;
   }
 
   remove(call: PromisedCall<unknown>): void {
@@ -61,6 +115,9 @@ export class Deadlines {
   }
 
   expire(now: number): void {
+    if (this.next <= now && this.session.blockedBy !== null && loopBodies.running > 0) {
+      for (let call = this.first; call !== null; call = call.later) call.deadline = NOT_STARTED;
+    }
     this.startClocks();
     while (this.first !== null && this.first.deadline <= now) {
       this.giveUp(this.first, this.first.timedOut(DEFAULT_TIMEOUT));
@@ -69,6 +126,6 @@ export class Deadlines {
 
   giveUp(call: PromisedCall<unknown>, reason: unknown): void {
     call.giveUp(reason);
-    this.stirred();
+    this.gaveUp();
   }
 }

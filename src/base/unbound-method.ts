@@ -47,3 +47,16 @@ function lacksThis(message: string, source: string): boolean {
     (member) => member === property || (member.startsWith('#') && /^[A-Z_]/.test(property)),
   );
 }
+
+/** Returns a function that calls `callback`, and applies {@link withUnboundHint} to what it throws. */
+export function explainingUnbound<A extends unknown[]>(
+  callback: (...args: A) => unknown,
+): (...args: A) => unknown {
+  return (...args) => {
+    try {
+      return callback(...args);
+    } catch (error) {
+      throw withUnboundHint(error, callback);
+    }
+  };
+}

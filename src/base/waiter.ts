@@ -7,21 +7,26 @@ export interface Waiter<T> {
   reject(error: Error): void;
 }
 
-/** A waiter with a user's call behind it, which may give up. */
+/** A waiter that stands for a user's call, which may give up before it has its outcome. */
 export interface Caller<T> extends Waiter<T> {
-  /** True once it has its outcome or has given up. Later outcomes are ignored. */
+  /** True once the call has its outcome or has given up. Later outcomes are ignored. */
   readonly done: boolean;
-  /** Set for as long as nothing of the call has been sent; calling it takes the call back. */
+  /** Set for as long as nothing of the call has been sent. Calling it takes the call back. */
   withdraw: (() => void) | null;
 }
 
-/** For a request whose success changes nothing, and whose failure closes its channel. */
+/** The waiter for a request whose success changes nothing, and whose failure closes its channel. */
 export const NOBODY: Waiter<unknown> = { resolve: () => undefined, reject: () => undefined };
 
-/** Gives a function that runs `then` on its `count`-th call, or runs `then` now if `count` is 0. */
+/** Returns a function that runs `then` on its `count`-th call. Runs `then` now if `count` is 0. */
 export function countDown(count: number, then: () => void): () => void {
   if (count === 0) then();
   return () => {
     if (--count === 0) then();
   };
+}
+
+/** What user code threw. The wrapper is needed because JavaScript can throw `null` too. */
+export interface Failure {
+  readonly error: unknown;
 }

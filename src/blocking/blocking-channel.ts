@@ -1,26 +1,24 @@
 import { callable } from '../base/checks.js';
-import { CallTimeout, ReentrancyError } from '../base/exceptions.js';
+import { CallTimeout, ChannelWrongStateError, ReentrancyError } from '../base/exceptions.js';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
-import { withUnboundHint } from '../base/unbound-method.js';
+import type { Failure } from '../base/waiter.js';
+import { publishOutcome } from '../client/adapter.js';
 import { BaseChannel, type ConsumeArguments, type Subscription } from '../client/base-channel.js';
-import { PUBLISH } from '../client/call.js';
 import { waiting, type Keywords, type TimeoutKeyword } from '../client/calls.js';
 import type {
   ConsumeKeywords,
   Inactivity,
-  MessageCallback,
   SubscriptionKeywords,
 } from '../client/channel-keywords.js';
 import * as signatures from '../client/signatures.js';
 import { tracing } from '../client/tracing.js';
-import { outcomeUnknown } from '../protocol/outcomes.js';
-import type { Publication } from '../protocol/publication.js';
-import type { Consumer, Delivery } from '../recovery/consumer.js';
-import type { SessionChannel } from '../recovery/session-channel.js';
-import { BlockingCall } from './blocking-call.js';
+import type { Settlement } from '../protocol/ack-ledger.js';
+import { outcomeUnknown, type Publication } from '../protocol/publication.js';
+import type { Consumer, Delivery } from '../session/consumer.js';
+import type { SessionChannel } from '../session/channel.js';
+import { BlockingCall, type BlockingAdapter } from './blocking-adapter.js';
 import type { BlockingConnection } from './blocking-connection.js';
-import { CallbackConsumer, GeneratorConsumer } from './blocking-consumers.js';
-import type { BlockingLink } from './blocking-link.js';
+import { CallbackConsumer, LoopConsumer } from './blocking-consumers.js';
 import { ConfirmBatch } from './confirm-batch.js';
 import { HandlerRun, throwIfInterrupted, warnOfStarvation, watchNow } from './signals.js';
 import { beginHandler, beginWait, refusePromise, runListener } from './user-code.js';
@@ -32,14 +30,14 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   /** The connection that it belongs to. */
   readonly connection: BlockingConnection;
   /** @internal */
-  declare protected readonly link: BlockingLink;
-  #generator: { sink: GeneratorConsumer; values: Subscription } | null = null;
+  declare protected readonly adapter: BlockingAdapter;
+  #generator: { sink: LoopConsumer; values: Subscription } | null = null;
   #batch: ConfirmBatch | null = null;
-  #consumerFailure: Error | null = null;
+  readonly #callbackConsumers = new Set<CallbackConsumer>();
 
   /** @internal */
-  constructor(connection: BlockingConnection, link: BlockingLink, channel: SessionChannel) {
-    super(link, channel);
+  constructor(connection: BlockingConnection, adapter: BlockingAdapter, channel: SessionChannel) {
+    super(adapter, channel);
     this.connection = connection;
   }
 
@@ -50,28 +48,28 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
    */
   start_consuming(keywords?: TimeoutKeyword): void;
   start_consuming(...args: unknown[]): void {
-    const { link } = this;
+    const { adapter } = this;
     try {
       const seconds = signatures.START_CONSUMING.blocking.bind(args).timeout ?? Infinity;
-      link.dispatcher.assertOutsideCallback('start_consuming()');
+      adapter.dispatcher.assertOutsideCallback('start_consuming()');
       this.channel.assertUsable();
-      const isOver = (): boolean =>
-        !this.activeConsumers().some(({ sink }) => sink instanceof CallbackConsumer);
-      this.#takeFailure();
-      const deadline = link.now() + seconds * 1000;
+      const running = this.#callbackConsumers;
+      const awaited = new Set(running);
+      const isOver = (): boolean => running.size === 0;
+      const deadline = adapter.now() + seconds * 1000;
       const isOverOrWarn = (): boolean => {
         if (isOver()) return true;
+        for (const consumer of running) awaited.add(consumer);
         if (seconds === Infinity) warnOfStarvation(Infinity);
         return false;
       };
       watchNow();
-      if (!isOver()) link.dispatcher.pump(isOverOrWarn, deadline);
-      const failure = this.#takeFailure();
-      if (failure !== null) throw failure;
+      if (!isOver()) adapter.dispatcher.pump(isOverOrWarn, deadline);
+      // Its own consumers' error is thrown even if some callback has caught it already.
+      for (const { failure } of awaited) if (failure !== null) throw failure;
       if (!isOver()) throw new CallTimeout(`start_consuming() gave up after ${seconds} s`);
     } catch (error) {
-      link.session.unreported.reported(error);
-      link.refuse(error);
+      adapter.refuse(error);
     }
   }
 
@@ -90,7 +88,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   consume(keywords: Keywords<'blocking', ConsumeKeywords>): Generator<Delivery | Inactivity, void>;
   consume(...mixed: ConsumeArguments<'blocking'>): Generator<Delivery | Inactivity, void>;
   *consume(...args: unknown[]): Generator<Delivery | Inactivity, void> {
-    const { link } = this;
+    const { adapter } = this;
     let endSpan: (() => void) | undefined;
     try {
       const values = signatures.CONSUME.blocking.bind(args);
@@ -100,7 +98,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
         const delivery = sink.next(values.inactivity_timeout ?? Infinity);
         if (delivery === undefined) return;
         if (delivery !== null)
-          endSpan = tracing.tracer?.iterate(link.place, values.queue, delivery);
+          endSpan = tracing.tracer?.iterate(adapter.place, values.queue, delivery);
         const body = beginHandler();
         try {
           yield delivery ?? [null, null, null];
@@ -112,7 +110,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
         endSpan = undefined;
       }
     } catch (error) {
-      link.refuse(error);
+      adapter.refuse(error);
     } finally {
       endSpan?.();
     }
@@ -125,14 +123,14 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
    */
   confirm_batch(publish: () => unknown, keywords?: TimeoutKeyword): void;
   confirm_batch(...args: unknown[]): void {
-    const { link, channel } = this;
+    const { adapter, channel } = this;
     try {
       const { publish, timeout } = CONFIRM_BATCH.blocking.bind(args);
-      link.checkCallback(publish, 'publish');
+      adapter.checkCallback(publish, 'publish');
       if (this.#batch !== null) throw new ReentrancyError('confirm_batch() is running already');
       if (channel.publisher.mode !== 'confirm') this.confirm_delivery({ timeout });
-      const batch = (this.#batch = new ConfirmBatch(link, channel, timeout ?? Infinity));
-      let thrown: { error: unknown } | null = null;
+      const batch = (this.#batch = new ConfirmBatch(adapter, channel, timeout ?? Infinity));
+      let thrown: Failure | null = null;
       try {
         refusePromise(publish());
       } catch (error) {
@@ -143,23 +141,8 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
       }
       batch.finish(thrown);
     } catch (error) {
-      link.refuse(error);
+      adapter.refuse(error);
     }
-  }
-
-  // After Ctrl+C, a handler's `catch` must not discard a message that did not fail. These two are
-  // left out of the declarations, so editors show the signatures of the methods they override.
-
-  /** @internal */
-  override basic_nack(...args: unknown[]): boolean {
-    if (HandlerRun.isInterrupted && !signatures.BASIC_NACK.bind(args).requeue) return false;
-    return super.basic_nack(...(args as []));
-  }
-
-  /** @internal */
-  override basic_reject(...args: unknown[]): boolean {
-    if (HandlerRun.isInterrupted && !signatures.BASIC_REJECT.bind(args).requeue) return false;
-    return super.basic_reject(...(args as [number]));
   }
 
   /** Closes the channel at the end of a `using` block. */
@@ -169,8 +152,8 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
 
   /** @internal */
   protected publish(publication: Publication, timeout: number | null): void {
-    const { link, channel } = this;
-    link.catchUp();
+    const { adapter, channel } = this;
+    adapter.catchUp();
     // A loop of publishes may never wait. A handler's is ended when the handler returns.
     if (channel.publisher.mode === 'confirm' || !HandlerRun.isActive) throwIfInterrupted();
     channel.assertUsable();
@@ -180,53 +163,75 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     }
     const seconds = timeout ?? Infinity;
     const isUnconfirmed = channel.publisher.mode === 'unconfirmed';
-    if (isUnconfirmed) link.publishedUnconfirmed = true;
     let call: BlockingCall<undefined> | undefined;
     if (!channel.publisher.tryUnconfirmed(publication)) {
-      const waited = (call = new BlockingCall<undefined>(link.session, PUBLISH));
+      const waited = (call = new BlockingCall<undefined>(
+        adapter.session,
+        'basic_publish',
+        publishOutcome,
+      ));
       channel.publisher.publish(publication, waited);
-      link.await(waited, () => waited.done, seconds);
+      adapter.await(waited, () => waited.done, seconds);
       waited.result();
     }
-    if (!link.send(seconds)) {
-      throw outcomeUnknown((call ?? new BlockingCall(link.session, PUBLISH)).timedOut(seconds));
+    if (!adapter.send(seconds)) {
+      throw outcomeUnknown(
+        (call ?? new BlockingCall(adapter.session, 'basic_publish')).timedOut(seconds),
+      );
     }
     // The wait for room may have ended because the connection did.
-    if (isUnconfirmed) link.session.unreported.raise(channel);
+    if (isUnconfirmed) adapter.session.deferred.throwForCall(channel);
   }
 
   /** @internal */
-  protected callbackConsumer(values: Subscription, callback: MessageCallback<this>): Consumer {
+  protected override settle(
+    tag: number,
+    how: Settlement,
+    multiple: boolean,
+    requeue: boolean,
+  ): boolean {
+    // After Ctrl+C, a handler's `catch` must not discard a message that did not fail.
+    if (how !== 'ack' && !requeue && HandlerRun.isInterrupted) return false;
+    this.adapter.catchUp();
+    // No callback outlives a blocking close, so a later ack is a mistake.
+    if (this.channel.closedByUser) {
+      throw new ChannelWrongStateError(`Channel ${this.channel_number} is closed`);
+    }
+    return super.settle(tag, how, multiple, requeue);
+  }
+
+  /** @internal */
+  protected callbackConsumer(
+    values: Subscription,
+    handle: (delivery: Delivery) => unknown,
+  ): Consumer {
+    const { adapter, channel } = this;
     const request = this.consumeRequest(values, values.auto_ack);
-    return new CallbackConsumer(this.link, this.channel, request, {
-      message: (delivery) => {
-        try {
-          return callback(this, delivery[0], delivery[1], delivery[2]);
-        } catch (error) {
-          throw withUnboundHint(error, callback);
-        }
-      },
-      cancelled: (method) => this.announceCancel(method, runListener),
-      failed: (error) => (this.#consumerFailure ??= error),
-    }).consumer;
+    const cancelled = (error: Error): boolean => this.announceCancel(consumer, error, runListener);
+    const callbacks = { message: handle, cancelled };
+    const { consumer } = new CallbackConsumer(
+      adapter,
+      channel,
+      request,
+      values.prefetch,
+      callbacks,
+      this.#callbackConsumers,
+    );
+    return consumer;
   }
 
   /** @internal */
-  protected iteratedConsumers(): Consumer[] {
+  protected loopConsumers(): Consumer[] {
     const consumer = this.#generator?.sink.consumer;
-    return consumer?.isActive ? [consumer] : [];
+    return consumer?.isWanted ? [consumer] : [];
   }
 
-  #takeFailure(): Error | null {
-    const failure = this.#consumerFailure;
-    this.#consumerFailure = null;
-    return failure;
-  }
-
-  #generatorFor(values: Subscription, timeout: number | null): GeneratorConsumer {
-    const { link, channel } = this;
+  #generatorFor(values: Subscription, timeout: number | null): LoopConsumer {
+    const { adapter, channel } = this;
     const running = this.#generator;
-    if (running?.sink.consumer.isActive) {
+    // A consumer that failed between two loops is taken up too, so that the loop throws its error.
+    const hasFailed = running?.sink.failure && running.values.queue === values.queue;
+    if (running && (running.sink.consumer.isWanted || hasFailed)) {
       const same = (['queue', 'auto_ack', 'exclusive'] as const).every(
         (name) => running.values[name] === values[name],
       );
@@ -236,11 +241,16 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
           'arguments. Call cancel() first, or use another channel.',
       );
     }
-    const sink = new GeneratorConsumer(link, channel, this.consumeRequest(values, values.auto_ack));
-    link.wait<undefined>('consume', timeout, null, (caller) => {
-      channel.assertUsable();
-      channel.consumers.add(sink.consumer, caller);
-    });
+    const sink = new LoopConsumer(
+      adapter,
+      channel,
+      this.consumeRequest(values, values.auto_ack),
+      values.prefetch,
+    );
+    const call = adapter.begin<undefined>('consume');
+    channel.assertUsable();
+    channel.consume(sink.consumer, call);
+    adapter.wait(call, { timeout });
     this.#generator = { sink, values };
     return sink;
   }

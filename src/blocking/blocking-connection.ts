@@ -1,19 +1,21 @@
 import { callable, nullable, optional, seconds, wrongType } from '../base/checks.js';
-import { ConnectionOpenAborted } from '../base/exceptions.js';
-import { isPlainObject, Signature } from '../base/keywords.js';
-import { withUnboundHint } from '../base/unbound-method.js';
+import { CallTimeout, ConnectionOpenAborted } from '../base/exceptions.js';
+import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
+import { explainingUnbound } from '../base/unbound-method.js';
 import { BaseConnection } from '../client/base-connection.js';
 import { nodePlatform } from '../client/node-platform.js';
 import {
+  addressArgument,
   resolveTarget,
   type ConnectionKeywords,
   type ConnectionTarget,
 } from '../parameters/resolve.js';
-import { Appointment } from '../recovery/agenda.js';
-import type { SessionChannel } from '../recovery/session-channel.js';
+import { QueuedTimer } from '../base/timer-queue.js';
+import { callbackOf } from '../client/adapter.js';
+import type { SessionChannel } from '../session/channel.js';
+import type { SessionEvent } from '../session/session.js';
 import { BlockingChannel } from './blocking-channel.js';
-import { BlockingLink } from './blocking-link.js';
-import { closeAtExit } from './exit-hook.js';
+import { BlockingAdapter } from './blocking-adapter.js';
 import { watchNow } from './signals.js';
 import { keepOutputFlowing, runCallback } from './user-code.js';
 
@@ -31,8 +33,8 @@ const PROCESS_DATA_EVENTS = new Signature('process_data_events', {
 const SLEEP = new Signature('sleep', { duration: seconds });
 const CALL_LATER = new Signature('call_later', { delay: seconds, callback: callable });
 const REMOVE_TIMEOUT = new Signature('remove_timeout', {
-  timeout_id(value: unknown, name: string): Appointment {
-    if (!(value instanceof Appointment)) throw wrongType(name, 'what call_later() gave', value);
+  timeout_id(value: unknown, name: string): QueuedTimer {
+    if (!(value instanceof QueuedTimer)) throw wrongType(name, 'what call_later() gave', value);
     return value;
   },
 });
@@ -46,7 +48,8 @@ export class BlockingConnection
   extends BaseConnection<'blocking', BlockingChannel>
   implements Disposable
 {
-  readonly #link: BlockingLink;
+  readonly #adapter: BlockingAdapter;
+  readonly #unwatchExit: (() => void) | undefined;
 
   /**
    * Connects. `parameters` is a URL, parameters, or a list of either to try in order; `keywords`
@@ -55,42 +58,44 @@ export class BlockingConnection
    */
   constructor(parameters?: ConnectionTarget, keywords?: ConnectionKeywords);
   constructor(keywords: { parameters?: ConnectionTarget } & ConnectionKeywords);
-  constructor(first?: unknown, second?: ConnectionKeywords) {
+  constructor(...args: unknown[]) {
     super();
-    const { parameters, ...keywords } = isPlainObject(first) ? first : { parameters: first };
+    const [first, second] = [addressArgument(args), args[1] as ConnectionKeywords | undefined];
+    const { parameters, ...keywords } = isPlainObject(first)
+      ? ownProperties(first)
+      : { parameters: first };
     const hosts = resolveTarget(parameters, { ...keywords, ...second, io_thread: true });
-    const link = new BlockingLink(hosts, nodePlatform, false, this, (event) => {
-      this.announce(event);
-      if (event.type !== 'closed') return;
-      link.dispatcher.clear();
-      // A loss that nobody has heard of yet is still reported at exit.
-      if (link.publishedUnconfirmed) loss = event.error;
-      if (loss === null) forget?.();
+    const notify = (event: SessionEvent): void => this.#notify(event);
+    const adapter = new BlockingAdapter({
+      hosts,
+      platform: nodePlatform,
+      connection: this,
+      notify,
     });
-    this.#link = link;
-    let loss: Error | null = null;
-    let forget: (() => void) | undefined = undefined;
+    const { session } = adapter;
+    this.#adapter = adapter;
     keepOutputFlowing();
     try {
       for (const { credentials } of hosts) {
-        if (typeof credentials === 'function') link.checkCallback(credentials, 'credentials');
+        if (typeof credentials === 'function') adapter.checkCallback(credentials, 'credentials');
       }
-      link.wait<undefined>('connect', null, null, (caller) => link.session.connect(caller));
+      const call = adapter.begin<undefined>('connect');
+      session.connect(call);
+      adapter.wait(call, { timeout: null });
     } catch (error) {
-      link.session.abort(new ConnectionOpenAborted('Connecting was interrupted'));
-      link.refuse(error);
+      session.abort(new ConnectionOpenAborted('Connecting was interrupted'));
+      adapter.refuse(error);
     }
     watchNow();
-    forget = closeAtExit({
-      close: () => this.close(),
-      hasUnconfirmedPublishes: () => link.publishedUnconfirmed,
-      isKnownLost: () => loss !== null && !link.session.unreported.has(loss),
+    this.#unwatchExit = nodePlatform.watchExit({
+      run: () => this.#closeAtExit(),
+      isOver: () => adapter.hasNothingToReport,
     });
   }
 
   /** @internal */
-  protected get link(): BlockingLink {
-    return this.#link;
+  protected get adapter(): BlockingAdapter {
+    return this.#adapter;
   }
 
   /**
@@ -104,7 +109,7 @@ export class BlockingConnection
   process_data_events(...args: unknown[]): void {
     const { time_limit } = PROCESS_DATA_EVENTS.bind(args);
     if (time_limit === null)
-      this.link.dispatcher.assertOutsideCallback('process_data_events(null)');
+      this.adapter.dispatcher.assertOutsideCallback('process_data_events(null)');
     this.#pump((ranCallback) => ranCallback, time_limit ?? Infinity);
   }
 
@@ -120,22 +125,17 @@ export class BlockingConnection
   call_later(delay: number, keywords: { callback: () => unknown }): TimerId;
   call_later(keywords: { delay: number; callback: () => unknown }): TimerId;
   call_later(...args: unknown[]): unknown {
-    const { link } = this;
+    const { adapter } = this;
     const { delay, callback } = CALL_LATER.bind(args);
-    link.checkCallback(callback, 'callback');
-    return link.dispatcher.timers.plan(link.now() + delay * 1000, () => {
-      try {
-        runCallback(callback);
-      } catch (error) {
-        throw withUnboundHint(error, callback);
-      }
-    });
+    adapter.checkCallback(callback, 'callback');
+    const run = (): void => runCallback(explainingUnbound(callback));
+    return adapter.dispatcher.timers.add(adapter.now() + delay * 1000, run);
   }
 
   /** Takes back a timer from {@link call_later}. Harmless if it has run. */
   remove_timeout(timeout_id: TimerId | { timeout_id: TimerId }): void;
   remove_timeout(...args: unknown[]): void {
-    this.link.dispatcher.timers.cancel(REMOVE_TIMEOUT.bind(args).timeout_id);
+    this.adapter.dispatcher.timers.cancel(REMOVE_TIMEOUT.bind(args).timeout_id);
   }
 
   /**
@@ -144,8 +144,8 @@ export class BlockingConnection
    */
   add_callback_threadsafe(callback: (() => unknown) | { callback: () => unknown }): void;
   add_callback_threadsafe(...args: unknown[]): void {
-    const callback = this.link.callbackOf(args) as () => unknown;
-    this.link.session.assertOpen();
+    const callback = callbackOf(this.adapter, args) as () => unknown;
+    this.adapter.session.assertOpen();
     this.call_later(0, callback);
   }
 
@@ -156,16 +156,40 @@ export class BlockingConnection
 
   /** @internal */
   protected wrap(channel: SessionChannel): BlockingChannel {
-    return new BlockingChannel(this, this.link, channel);
+    return new BlockingChannel(this, this.adapter, channel);
+  }
+
+  #notify(event: SessionEvent): void {
+    this.announce(event);
+    if (event.type !== 'closed') return;
+    this.adapter.dispatcher.clear();
+    if (this.adapter.hasNothingToReport) this.#unwatchExit?.();
+  }
+
+  /** Returns what has gone wrong, if the close fails or does not account for every publish. */
+  #closeAtExit(): string | null {
+    const { session } = this.adapter;
+    const { unconfirmed, unanswered } = session.countUnsettledPublishes(true);
+    const confirmedIfAll = session.counters.confirmed + unconfirmed;
+    const mayHaveLost = unanswered > 0 || session.deferred.lossOfPublishes !== undefined;
+    const lost = 'published messages may have been lost at exit.';
+    try {
+      this.close();
+    } catch (error) {
+      if (mayHaveLost || unconfirmed > 0) return `${lost} ${String(error)}`;
+      if (error instanceof CallTimeout)
+        return `a connection could not be closed at exit. ${String(error)}`;
+    }
+    return session.counters.confirmed < confirmedIfAll ? `${lost} Not all were confirmed.` : null;
   }
 
   #pump(isOver: (ranCallback: boolean) => boolean, duration: number): void {
-    const { link } = this;
+    const { adapter } = this;
     try {
-      link.session.assertOpen();
-      link.dispatcher.pump(isOver, link.now() + duration * 1000);
+      adapter.session.assertOpen();
+      adapter.dispatcher.pump(isOver, adapter.now() + duration * 1000);
     } catch (error) {
-      link.refuse(error);
+      adapter.refuse(error);
     }
   }
 }

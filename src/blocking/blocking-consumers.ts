@@ -1,130 +1,132 @@
 import { ConsumerCancelled } from '../base/exceptions.js';
-import { NOBODY } from '../base/waiter.js';
-import { tracing } from '../client/tracing.js';
 import type { Basic } from '../codec/spec.js';
-import { Consumer, type ConsumerSink, type Delivery } from '../recovery/consumer.js';
-import type { SessionChannel } from '../recovery/session-channel.js';
-import type { BlockingLink } from './blocking-link.js';
+import type { SessionChannel } from '../session/channel.js';
+import { Consumer, type ConsumerSink, type Delivery } from '../session/consumer.js';
+import type { BlockingAdapter } from './blocking-adapter.js';
 import type { PendingEvent } from './dispatcher.js';
 import { runCallback } from './user-code.js';
 
-/** The user's code, and the channel's ear for how it goes. */
-export interface Callbacks {
-  message(delivery: Delivery): unknown;
-  /** Runs the cancel callbacks, and gives whether there are any. */
-  cancelled(method: Basic.Cancel): boolean;
-  failed(error: Error): void;
+/** What the two kinds of blocking consumer share. */
+abstract class BlockingConsumer implements ConsumerSink {
+  readonly consumer: Consumer;
+  /** The error that it has ended with. */
+  failure: Error | null = null;
+
+  constructor(
+    protected readonly adapter: BlockingAdapter,
+    protected readonly channel: SessionChannel,
+    request: Basic.Consume,
+    prefetch: number | null,
+  ) {
+    this.consumer = new Consumer(request, prefetch, this, adapter.session.memory);
+  }
+
+  abstract subscribed(): void;
+  abstract wake(): void;
+  abstract ended(error: Error | null): void;
+
+  /** As in pika, there is no limit. */
+  defaultPrefetch(): number {
+    return 0;
+  }
+
+  /** pika takes the broker's cancel as a quiet end. With recovery, no consumer ends quietly. */
+  protected isQuiet(error: Error): boolean {
+    return error instanceof ConsumerCancelled && this.adapter.recovery === null;
+  }
 }
 
-/** pika takes the broker's cancel as a quiet end. With recovery, no consumer ends quietly. */
-function isQuietCancel(link: BlockingLink, error: Error): boolean {
-  return error instanceof ConsumerCancelled && link.recovery === null;
+/** The user's code. */
+export interface Callbacks {
+  message(delivery: Delivery): unknown;
+  /** If `error` is the broker's cancel, runs the cancel callbacks. Returns whether there are any. */
+  cancelled(error: Error): boolean;
 }
 
 /** A consumer from `basic_consume`. Each delivery is one event, which keeps them in wire order. */
-export class CallbackConsumer implements ConsumerSink, PendingEvent {
-  readonly consumer: Consumer;
-
+export class CallbackConsumer extends BlockingConsumer implements PendingEvent {
   constructor(
-    private readonly link: BlockingLink,
-    private readonly channel: SessionChannel,
+    adapter: BlockingAdapter,
+    channel: SessionChannel,
     request: Basic.Consume,
+    prefetch: number | null,
     private readonly callbacks: Callbacks,
+    /** The channel's callback consumers that `start_consuming()` waits for. */
+    private readonly running: Set<CallbackConsumer>,
   ) {
-    this.consumer = new Consumer(request, 0, this, link.session);
+    super(adapter, channel, request, prefetch);
   }
 
   subscribed(): void {
-    this.link.dispatcher.callbackConsumers++;
+    this.running.add(this);
+    this.adapter.dispatcher.callbackConsumers++;
   }
 
-  delivered(): void {
-    this.link.dispatcher.add(this);
+  wake(): void {
+    this.adapter.dispatcher.add(this);
   }
 
   run(): boolean {
-    const delivery = this.consumer.take();
+    const delivery = this.channel.consumers.take(this.consumer);
     if (delivery === undefined) return false;
-    const { tracer } = tracing;
-    const { callbacks, consumer, link } = this;
-    runCallback(() =>
-      tracer === null
-        ? callbacks.message(delivery)
-        : tracer.process(link.place, consumer.consume.queue, delivery, () =>
-            callbacks.message(delivery),
-          ),
-    );
+    runCallback(() => this.callbacks.message(delivery));
     return true;
   }
 
-  cancelled(method: Basic.Cancel, error: Error): void {
-    const { link, consumer, callbacks } = this;
-    const run = (): boolean => {
-      if (consumer.state !== 'dropped') return false;
-      this.channel.consumers.cancel(consumer, NOBODY);
-      const isHeard = error instanceof ConsumerCancelled && callbacks.cancelled(method);
-      if (isHeard || isQuietCancel(link, error)) return true;
-      link.session.unreported.reported(error);
-      throw error;
-    };
-    link.dispatcher.add({ run });
-  }
-
-  /** A pump throws the error, unless another call has by then: the loop would wait for ever. */
+  /** The next pumping call throws the error, unless some call has by then. */
   ended(error: Error | null): void {
-    const { dispatcher, session } = this.link;
-    if (this.consumer.counted) dispatcher.callbackConsumers--;
+    const { dispatcher, session } = this.adapter;
+    if (!this.running.has(this)) return;
+    dispatcher.callbackConsumers--;
+    if (error instanceof ConsumerCancelled) {
+      dispatcher.add({ run: () => this.reportCancel(error) });
+      return;
+    }
+    this.running.delete(this);
     if (error === null) return;
-    this.callbacks.failed(error);
-    session.unreported.add(error, this.channel);
+    this.failure = error;
+    session.deferred.defer(error, this.channel);
     const run = (): boolean => {
-      if (!session.unreported.has(error)) return false;
-      session.unreported.reported(error);
-      throw error;
+      if (session.deferred.isPending(error)) throw error;
+      return false;
     };
     dispatcher.add({ run });
+  }
+
+  private reportCancel(error: Error): boolean {
+    this.running.delete(this);
+    if (this.channel.closedByUser) return false;
+    if (this.callbacks.cancelled(error) || this.isQuiet(error)) return true;
+    throw error;
   }
 }
 
 /** The consumer behind `consume()`. It outlives a `break`, and a later loop takes it up again. */
-export class GeneratorConsumer implements ConsumerSink {
-  readonly consumer: Consumer;
-  private failure: Error | null = null;
-
-  constructor(
-    private readonly link: BlockingLink,
-    private readonly channel: SessionChannel,
-    request: Basic.Consume,
-  ) {
-    this.consumer = new Consumer(request, 0, this, link.session);
+export class LoopConsumer extends BlockingConsumer {
+  subscribed(): void {
+    // The loop looks at the consumer itself.
   }
 
-  delivered(): void {
-    // The loop looks at the backlog itself.
-  }
-
-  cancelled(_method: Basic.Cancel, error: Error): void {
-    if (!isQuietCancel(this.link, error)) this.failure = error;
+  wake(): void {
+    // The loop looks at the consumer itself.
   }
 
   ended(error: Error | null): void {
-    this.failure ??= error;
+    if (error !== null && !this.isQuiet(error)) this.failure = error;
   }
 
-  /** Waits for a message. Gives `null` when `seconds` have passed, and `undefined` at the end. */
+  /** Waits for a message. Returns `null` when `seconds` have passed, and `undefined` at the end. */
   next(seconds: number): Delivery | null | undefined {
-    const { link, consumer } = this;
-    const isOver = (): boolean =>
-      consumer.backlog.length > 0 || !consumer.isActive || consumer.state === 'dropped';
-    if (!isOver()) link.dispatcher.pump(isOver, link.now() + seconds * 1000, true);
+    const { adapter, consumer } = this;
+    const isOver = (): boolean => consumer.hasNext || !consumer.isEstablished;
+    if (!isOver()) adapter.dispatcher.pump(isOver, adapter.now() + seconds * 1000, true);
     if (!isOver()) return null;
-    const delivery = consumer.take();
+    const delivery = this.channel.consumers.take(consumer);
     if (delivery !== undefined) return delivery;
-
-    if (consumer.state === 'dropped') this.channel.consumers.cancel(consumer, NOBODY);
-    link.flush();
-    if (this.failure === null) return undefined;
-    link.session.unreported.reported(this.failure);
-    throw this.failure;
+    adapter.flush();
+    const { failure } = this;
+    this.failure = null;
+    if (failure !== null) throw failure;
+    return undefined;
   }
 }

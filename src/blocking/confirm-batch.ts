@@ -1,16 +1,17 @@
 import { PublishBatchError } from '../base/exceptions.js';
-import { Call, PUBLISH } from '../client/call.js';
+import type { Failure } from '../base/waiter.js';
+import { Call, publishOutcome } from '../client/adapter.js';
 import type { Publication } from '../protocol/publication.js';
-import type { SessionChannel } from '../recovery/session-channel.js';
-import type { BlockingLink } from './blocking-link.js';
+import type { SessionChannel } from '../session/channel.js';
+import type { BlockingAdapter } from './blocking-adapter.js';
 
 class BatchedCall extends Call<undefined> {
   constructor(
-    link: BlockingLink,
+    adapter: BlockingAdapter,
     private readonly batch: ConfirmBatch,
     readonly index: number,
   ) {
-    super(link.session, PUBLISH);
+    super(adapter.session, 'basic_publish', publishOutcome);
   }
 
   /** Whether it still waits to be sent. */
@@ -35,7 +36,7 @@ export class ConfirmBatch {
   private count = 0;
 
   constructor(
-    private readonly link: BlockingLink,
+    private readonly adapter: BlockingAdapter,
     private readonly channel: SessionChannel,
     /** Seconds that any one wait may take. */
     private readonly timeout: number,
@@ -44,21 +45,21 @@ export class ConfirmBatch {
   /** Returns once the message has been sent, or has failed. */
   publish(publication: Publication, ownTimeout: number | null): void {
     const timeout = ownTimeout ?? this.timeout;
-    const call = new BatchedCall(this.link, this, this.count);
+    const call = new BatchedCall(this.adapter, this, this.count);
     this.channel.publisher.publish(publication, call);
     this.count++;
     if (!call.done) this.pending.add(call);
-    if (call.isHeld) this.link.await(call, () => !call.isHeld, timeout);
-    if (!this.link.send(timeout)) call.giveUp(call.timedOut(timeout));
+    if (call.isHeld) this.adapter.await(call, () => !call.isHeld, timeout);
+    if (!this.adapter.send(timeout)) call.giveUp(call.timedOut(timeout));
   }
 
   /** Waits for every outcome. `thrown` is what cut the batch short, if anything did. */
-  finish(thrown: { error: unknown } | null): void {
+  finish(thrown: Failure | null): void {
     const { pending, failures, timeout } = this;
     const [first] = pending;
     if (first !== undefined) {
       const giveUp = (reason: unknown): void => [...pending].forEach((call) => call.giveUp(reason));
-      this.link.await(
+      this.adapter.await(
         { giveUp, timedOut: (seconds) => first.timedOut(seconds) },
         () => pending.size === 0,
         timeout,

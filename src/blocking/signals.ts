@@ -6,7 +6,7 @@
 import { isMainThread } from 'node:worker_threads';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { endOfTick, now } from '../base/timers.js';
-import { afterExitHook } from './exit-hook.js';
+import { afterExitHook } from '../client/exit-hook.js';
 import { SigintWatcher } from './sigint-watcher.js';
 import { IS_NODE, LONG_BLOCK, warnOfSigtermListener, warnOfStuckWork } from './warnings.js';
 

@@ -1,13 +1,12 @@
 import { inspectAsString } from '../base/inspect.js';
 import { Method } from '../codec/frame.js';
 import { Connection } from '../codec/spec.js';
-import type { PublishMode } from '../recovery/publisher.js';
-import type { SessionChannel } from '../recovery/session-channel.js';
-import type { SessionEvent } from '../recovery/session.js';
+import type { SessionChannel } from '../session/channel.js';
+import type { SessionEvent } from '../session/session.js';
+import { callbackOf, perform, type Adapter } from './adapter.js';
 import type { Answer, Api, CallbackArgument, Keywords, Mixed } from './calls.js';
 import type { CloseKeywords } from './channel-keywords.js';
-import { EVENT_NAMES, type ConnectionEvents } from './events.js';
-import { converting, type Performer } from './performer.js';
+import { Listeners, type ConnectionEvents } from './events.js';
 import * as signatures from './signatures.js';
 
 /** The keywords of `channel()`. */
@@ -31,13 +30,41 @@ export type FlowCallback<C, M extends Connection.Blocked | Connection.Unblocked>
   frame: Method<M>,
 ) => unknown;
 
-type Listener = (...args: never[]) => unknown;
+/** What a connection is doing. Only `'open'` means that a publish goes out at once. */
+export type ConnectionState = 'connecting' | 'open' | 'blocked' | 'recovering' | 'closed';
+
+/** What a connection has done since it was made. */
+export interface ConnectionStats {
+  /** Messages sent. One that `republish` sends again counts again. */
+  published: number;
+  /** Messages that the broker has confirmed. */
+  confirmed: number;
+  /** Messages received, by consumers and by `basic_get`. */
+  delivered: number;
+  /** Messages acked, by the program or for `auto_ack`. */
+  acked: number;
+  /** How often the connection has come back after a loss. */
+  recoveries: number;
+  /** Publishes that now wait to be sent or confirmed. */
+  in_flight: number;
+  /** The latest loss, failed attempt, closed channel or failed step of recovery. */
+  last_error: Error | null;
+}
+
+const STATES = {
+  connecting: 'connecting',
+  open: 'open',
+  reconnecting: 'recovering',
+  restoring: 'recovering',
+  closing: 'closed',
+  closed: 'closed',
+} as const;
 
 /** What the two APIs' connections share. */
 export abstract class BaseConnection<A extends Api, Channel> {
   /** @internal */
-  protected abstract readonly link: Performer<A>;
-  readonly #listeners = new Map<string, Listener[]>(EVENT_NAMES.map((name) => [name, []]));
+  protected abstract readonly adapter: Adapter<A>;
+  readonly #listeners = new Listeners((listener) => this.adapter.runListener(listener));
   readonly #flowCallbacks: { wanted: string; callback: FlowCallback<unknown, never> }[] = [];
   readonly #channels = new WeakMap<SessionChannel, Channel>();
 
@@ -45,14 +72,20 @@ export abstract class BaseConnection<A extends Api, Channel> {
     inspectAsString(this.prototype);
   }
 
+  /** What it is doing, for a readiness probe. From the start of a close it is `'closed'`. */
+  get state(): ConnectionState {
+    const { state, blockedBy } = this.adapter.session;
+    return state.kind === 'open' && blockedBy !== null ? 'blocked' : STATES[state.kind];
+  }
+
   /** True until it is closed for good. An outage that recovery is mending leaves it open. */
   get is_open(): boolean {
-    return this.link.session.isOpen;
+    return this.adapter.session.isOpen;
   }
 
   /** Whether it is closed for good. While a close is under way, it is neither open nor closed. */
   get is_closed(): boolean {
-    return this.link.session.isClosed;
+    return this.adapter.session.isClosed;
   }
 
   /** Whether the broker has `basic.nack`. */
@@ -105,15 +138,18 @@ export abstract class BaseConnection<A extends Api, Channel> {
     keywords?: Omit<ChannelKeywords<A>, 'channel_number'>,
   ): Answer<A, Channel>;
   channel(...args: unknown[]): unknown {
-    const { session } = this.link;
-    return this.link.perform(signatures.CHANNEL, args, (values, caller) => {
+    const { session } = this.adapter;
+    return perform(this.adapter, signatures.CHANNEL, args, (values, call) => {
       session.assertOpen();
-      const confirms = 'confirm' in values ? values.confirm : session.recovers;
-      const mode: PublishMode = confirms ? 'confirm-on-first-publish' : 'unconfirmed';
+      // Only the promise API has the keyword.
+      const confirms = Object.hasOwn(values, 'confirm')
+        ? Reflect.get(values, 'confirm') === true
+        : session.recovers;
+      const mode = confirms ? 'confirm-on-first-publish' : 'unconfirmed';
       const inner = session.addChannel(values.channel_number, mode);
       const channel = this.wrap(inner);
       this.#channels.set(inner, channel);
-      inner.open(converting(caller, () => channel));
+      inner.open(call.returning(() => channel));
     });
   }
 
@@ -125,11 +161,11 @@ export abstract class BaseConnection<A extends Api, Channel> {
   update_secret(new_secret: string, reason: string, keywords?: Keywords<A>): Answer<A, void>;
   update_secret(new_secret: string, keywords: Keywords<A, { reason: string }>): Answer<A, void>;
   update_secret(...args: unknown[]): unknown {
-    const { link } = this;
-    return link.perform(signatures.UPDATE_SECRET, args, ({ new_secret, reason }, caller) => {
-      link.session.assertOpen();
-      const keep = converting(caller, () => link.keepSecret(new_secret));
-      link.session.updateSecret(new Connection.UpdateSecret(new_secret, reason), keep);
+    const { adapter } = this;
+    return perform(adapter, signatures.UPDATE_SECRET, args, ({ new_secret, reason }, call) => {
+      adapter.session.assertOpen();
+      const keep = call.returning(() => adapter.keepSecret(new_secret));
+      adapter.session.updateSecret(new Connection.UpdateSecret(new_secret, reason), keep);
     });
   }
 
@@ -143,12 +179,24 @@ export abstract class BaseConnection<A extends Api, Channel> {
   close(reply_code: number, reply_text?: string): Answer<A, void>;
   close(...mixed: Mixed<Keywords<A, CloseKeywords>, ['reply_code', 'reply_text']>): Answer<A, void>;
   close(...args: unknown[]): unknown {
-    const { session } = this.link;
-    return this.link.perform(signatures.CONNECTION_CLOSE, args, (values, caller) => {
+    const { session, closeTimeout } = this.adapter;
+    return perform(this.adapter, signatures.CONNECTION_CLOSE, args, (values, call) => {
+      Object.assign(values, { timeout: values.timeout ?? closeTimeout });
       const close = new Connection.Close(values.reply_code, values.reply_text, 0, 0);
-      session.close(close, () => session.unreported.answer(caller, null));
-      caller.abandoned = (reason) => session.abandon(reason);
+      session.close(close, () => call.closed(null));
+      call.onGiveUp = (reason) => session.abandonClose(reason);
     });
+  }
+
+  /** Returns counts of what the connection has done, and its last error. */
+  stats(): ConnectionStats {
+    const { session } = this.adapter;
+    return {
+      ...session.counters,
+      recoveries: session.recoveries,
+      in_flight: session.countUnsettledPublishes().unconfirmed,
+      last_error: session.lastError,
+    };
   }
 
   /** Adds a listener. In the blocking API, listeners run inside whichever call is waiting. */
@@ -156,20 +204,36 @@ export abstract class BaseConnection<A extends Api, Channel> {
     event: Name,
     listener: (...args: ConnectionEvents<Channel>[Name]) => unknown,
   ): this {
-    this.link.checkCallback(listener, 'listener');
-    this.#listenersOf(event).push(listener);
+    this.adapter.checkCallback(listener, 'listener');
+    this.#listeners.add(event, listener, false);
     return this;
   }
 
-  /** Removes a listener that {@link on} added. */
+  /** Adds a listener for the next such event only. */
+  once<Name extends keyof ConnectionEvents<Channel>>(
+    event: Name,
+    listener: (...args: ConnectionEvents<Channel>[Name]) => unknown,
+  ): this {
+    this.adapter.checkCallback(listener, 'listener');
+    this.#listeners.add(event, listener, true);
+    return this;
+  }
+
+  /** Removes a listener that {@link on} or {@link once} added. */
   off<Name extends keyof ConnectionEvents<Channel>>(
     event: Name,
     listener: (...args: ConnectionEvents<Channel>[Name]) => unknown,
   ): this {
-    const listeners = this.#listenersOf(event);
-    const index = listeners.indexOf(listener);
-    if (index !== -1) listeners.splice(index, 1);
+    this.#listeners.remove(event, listener);
     return this;
+  }
+
+  /** The same as {@link off}, under the name that Node's `events.once` calls. */
+  removeListener<Name extends keyof ConnectionEvents<Channel>>(
+    event: Name,
+    listener: (...args: ConnectionEvents<Channel>[Name]) => unknown,
+  ): this {
+    return this.off(event, listener);
   }
 
   /** Adds a callback for when a broker alarm blocks the connection. */
@@ -190,9 +254,8 @@ export abstract class BaseConnection<A extends Api, Channel> {
 
   /** Its state and where it leads, never the password. `console.log` shows the same. */
   toString(): string {
-    const { place, session } = this.link;
-    const usable = session.isRecovering ? 'recovering' : 'open';
-    const state = session.isOpen ? usable : session.isClosed ? 'closed' : 'closing';
+    const { place, session } = this.adapter;
+    const state = session.state.kind === 'closing' ? 'closing' : STATES[session.state.kind];
     return `<${this.constructor.name} ${state} host=${place.host} port=${place.port} virtual_host=${place.virtual_host}>`;
   }
 
@@ -200,48 +263,71 @@ export abstract class BaseConnection<A extends Api, Channel> {
   protected abstract wrap(channel: SessionChannel): Channel;
 
   /** @internal */
-  protected hears(event: keyof ConnectionEvents<Channel>): boolean {
-    return this.#listenersOf(event).length > 0;
+  protected get listeners(): Listeners {
+    return this.#listeners;
   }
 
-  /** @internal */
+  /**
+   * Passes a session's event on to the program. What nobody listens to, but should not go unnoticed,
+   * becomes a warning.
+   * @internal
+   */
   protected announce(event: SessionEvent): void {
-    if (event.type === 'flow') {
-      const { method } = event;
-      if (method instanceof Connection.Blocked) this.#emit('blocked', method.reason);
-      else this.#emit('unblocked');
-      for (const { wanted, callback } of this.#flowCallbacks) {
-        if (wanted !== method.NAME) continue;
-        this.link.dispatch(() => callback(this, new Method(0, method as never)));
-      }
-    } else if (event.type === 'channel_lost') {
-      this.#emit(event.type, this.#channels.get(event.channel), event.error);
-    } else if (event.type === 'recovered') this.#emit(event.type);
-    else this.#emit(event.type, event.error);
-
-    if (event.type === 'recovery_failed' && this.hears(event.type)) {
-      this.link.session.unreported.reported(event.error);
+    const { adapter, listeners } = this;
+    const { deferred, recovers } = adapter.session;
+    switch (event.type) {
+      case 'blocked changed':
+        this.#announceBlocked(event.method);
+        break;
+      case 'lost':
+        if (listeners.emit('lost', event.error) || event.unanswered === 0 || !recovers) break;
+        adapter.warn(
+          'PIKA_UNCONFIRMED_LOST',
+          `Up to ${event.unanswered} messages sent without confirms may be lost. ${event.error.message}`,
+        );
+        break;
+      case 'connect_failed':
+        listeners.emit(event.type, event.error, event.pause === null ? null : event.pause / 1000);
+        break;
+      case 'recovered':
+        listeners.emit(event.type);
+        break;
+      case 'recovery_failed':
+        if (listeners.emit(event.type, event.error)) deferred.report(event.error);
+        break;
+      case 'retrying':
+        // A lock is ordinarily our old connection's, and so no failure yet.
+        if (!event.isLock && listeners.emit('recovery_failed', event.error)) break;
+        if (!event.isFirst) break;
+        adapter.warn(
+          'PIKA_RECOVERY_RETRY',
+          `Recovery keeps trying after this: ${event.error.message}`,
+        );
+        break;
+      case 'channel_lost':
+        listeners.emit(event.type, this.#channels.get(event.channel), event.error);
+        break;
+      case 'closed':
+        listeners.emit(event.type, event.error);
+        if (event.error !== null) listeners.emit('error', event.error);
     }
   }
 
-  #emit(event: keyof ConnectionEvents<Channel>, ...args: unknown[]): void {
-    for (const listener of this.#listenersOf(event)) {
-      this.link.tell(() => listener(...(args as never[])));
+  #announceBlocked(method: Connection.Blocked | Connection.Unblocked): void {
+    if (method instanceof Connection.Blocked) this.#listeners.emit('blocked', method.reason);
+    else this.#listeners.emit('unblocked');
+    for (const { wanted, callback } of this.#flowCallbacks) {
+      if (wanted !== method.NAME) continue;
+      this.adapter.dispatch(() => callback(this, new Method(0, method as never)));
     }
-  }
-
-  #listenersOf(event: string): Listener[] {
-    const listeners = this.#listeners.get(event);
-    if (listeners !== undefined) return listeners;
-    throw new TypeError(`A connection has no event '${event}', only ${EVENT_NAMES.join(', ')}`);
   }
 
   #addFlowCallback(wanted: string, args: unknown[]): void {
-    const callback = this.link.callbackOf(args) as FlowCallback<unknown, never>;
+    const callback = callbackOf(this.adapter, args) as FlowCallback<unknown, never>;
     this.#flowCallbacks.push({ wanted, callback });
   }
 
   #offers(capability: string): boolean {
-    return this.link.session.tuning.capabilities[capability] === true;
+    return this.adapter.session.tuning.capabilities[capability] === true;
   }
 }

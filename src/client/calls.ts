@@ -5,7 +5,7 @@ import { Signature, type Bound, type Check } from '../base/keywords.js';
 /** Which of the two APIs a class belongs to. */
 export type Api = 'blocking' | 'promise';
 
-/** What a call that waits gives: the value in the blocking API, a promise of it in the other. */
+/** What a call that waits returns: the value in the blocking API, a promise of it in the other. */
 export type Answer<A extends Api, T> = A extends 'promise' ? Promise<T> : T;
 
 /** The keyword that limits a wait. */
@@ -86,11 +86,14 @@ export const signalCheck = nullable((value, name): AbortSignal => {
 
 /** The parameters of a call that waits, as each API takes them. */
 export interface WaitingSignature<C extends Checks> {
+  /** Whether the call is a close, which Ctrl+C lets finish. */
+  readonly closes?: boolean;
   readonly blocking: Binder<Bound<C> & Limits>;
   readonly promise: Binder<Bound<C> & Limits>;
 }
 
-interface Binder<Values> extends Pick<Signature<Checks>, 'call' | 'arrange'> {
+/** Binds and checks the arguments of a call. */
+export interface Binder<Values> extends Pick<Signature<Checks>, 'call' | 'arrange'> {
   bind(args: readonly unknown[]): Values;
 }
 

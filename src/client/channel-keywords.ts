@@ -127,6 +127,17 @@ export interface PublishKeywords {
   mandatory?: boolean;
 }
 
+/** The keywords of `basic_publish` with `json` in place of `body`. */
+export interface JsonPublishKeywords extends Omit<PublishKeywords, 'body'> {
+  /**
+   * A value to send as JSON. Unless `properties` says otherwise, the message has the content type
+   * `application/json` and is persistent.
+   */
+  json: unknown;
+  /** @hidden */
+  body?: undefined;
+}
+
 /** The keywords of `basic_get`, which every kind of consumer shares. */
 export interface GetKeywords {
   /** The queue to take from. */
@@ -143,6 +154,12 @@ export interface SubscriptionKeywords extends GetKeywords {
   exclusive?: boolean;
   /** The consumer's name on this channel. By default, one is made up. */
   consumer_tag?: string | null;
+  /**
+   * How many unacked messages this consumer may have; 0 is no limit. The default is what
+   * `basic_qos` has set. Without that, the blocking API has no limit, and the promise API uses the
+   * `concurrency` (1 for a loop, 10 more with `on_error`), or 100 for a stream and for `auto_ack`.
+   */
+  prefetch?: number | null;
   /** Broker options, such as `x-priority`, or `x-stream-offset` as a name, number or `Date`. */
   arguments?: FieldTable | null;
 }
@@ -174,7 +191,8 @@ export interface AsyncConsumerKeywords<Channel> {
   concurrency?: number;
   /**
    * Takes what a callback throws, and the consumer carries on. A message that this hook leaves
-   * unsettled is requeued after a delay that grows from 0.1 s to 10 s.
+   * unsettled is requeued after a delay that grows from 0.1 s to 10 s. A stream's message cannot
+   * be requeued, so the callback gets it again after that delay, before any later one.
    */
   on_error?: ((error: unknown, ...message: Parameters<MessageCallback<Channel>>) => unknown) | null;
   /**

@@ -1,3 +1,4 @@
+import { explainingUnbound } from '../base/unbound-method.js';
 import type { Connection } from '../codec/spec.js';
 
 /** What a connection reports, with the arguments that its listeners get. None needs a listener. */
@@ -15,13 +16,18 @@ export interface ConnectionEvents<Channel> {
   /** The broker closed a channel. With recovery, it reopens for its consumers or its next call. */
   channel_lost: [channel: Channel, error: Error];
   /**
-   * An exchange, queue or binding could not be declared again, and is forgotten. With no listener
-   * and no consumer to fail, the error goes to the connection's next call.
+   * An exchange, queue, binding or consumer could not be set up again. What may heal is tried again,
+   * and each failed try fires this. Anything else is forgotten: with no listener and no consumer to
+   * fail, its error goes to the connection's next call.
    */
   recovery_failed: [error: Error];
+  /** An attempt to connect has failed. `delay` is the seconds until the next, or `null` for none. */
+  connect_failed: [error: Error, delay: number | null];
+  /** `drain()` has begun. No new callback starts from now on. */
+  draining: [];
 }
 
-export const EVENT_NAMES: readonly (keyof ConnectionEvents<unknown>)[] = [
+const EVENT_NAMES: readonly (keyof ConnectionEvents<unknown>)[] = [
   'blocked',
   'unblocked',
   'lost',
@@ -29,4 +35,55 @@ export const EVENT_NAMES: readonly (keyof ConnectionEvents<unknown>)[] = [
   'closed',
   'channel_lost',
   'recovery_failed',
+  'connect_failed',
+  'draining',
 ];
+
+/** A function that listens to an event. */
+export type Listener = (...args: never[]) => unknown;
+
+/** The listeners of one connection. */
+export class Listeners {
+  /** `error` is for Node's `events.once`, which listens to it so as to reject instead of hanging. */
+  private readonly byEvent = new Map<string, { listener: Listener; once: boolean }[]>(
+    [...EVENT_NAMES, 'error'].map((name) => [name, []]),
+  );
+
+  /** `run` calls user code at the next moment at which the API may. */
+  constructor(private readonly run: (listener: () => unknown) => void) {}
+
+  add(event: string, listener: Listener, once: boolean): void {
+    if (event === 'error' && !once) throw unknownEvent(event);
+    this.of(event).push({ listener, once });
+  }
+
+  remove(event: string, listener: Listener): void {
+    const entries = this.of(event);
+    const index = entries.findIndex((entry) => entry.listener === listener);
+    if (index !== -1) entries.splice(index, 1);
+  }
+
+  has(event: keyof ConnectionEvents<unknown>): boolean {
+    return this.of(event).length > 0;
+  }
+
+  /** Returns whether anybody was listening. */
+  emit(event: keyof ConnectionEvents<unknown> | 'error', ...args: unknown[]): boolean {
+    const entries = this.of(event);
+    const lasting = entries.filter(({ once }) => !once);
+    this.byEvent.set(event, lasting);
+    for (const { listener } of entries)
+      this.run(() => explainingUnbound(listener)(...(args as never[])));
+    return entries.length > 0;
+  }
+
+  private of(event: string): { listener: Listener; once: boolean }[] {
+    const entries = this.byEvent.get(event);
+    if (entries === undefined) throw unknownEvent(event);
+    return entries;
+  }
+}
+
+function unknownEvent(event: string): TypeError {
+  return new TypeError(`A connection has no event '${event}', only ${EVENT_NAMES.join(', ')}`);
+}

@@ -1,9 +1,12 @@
+import { writeSync } from 'node:fs';
 import { debuglog } from 'node:util';
+import { isMainThread } from 'node:worker_threads';
 import { addressOf } from '../parameters/resolve.js';
 import { assertCloneable } from '../transport/io-thread/cloneable.js';
 import { openThreadTransport } from '../transport/io-thread/watched-transport.js';
 import { openSocket } from '../transport/socket.js';
 import { openWebSocket } from '../transport/websocket.js';
+import { watchExit } from './exit-hook.js';
 import type { Platform } from './platform.js';
 
 /** Node, and the runtimes that stand in for it. */
@@ -23,11 +26,19 @@ export const nodePlatform: Platform = {
     return openThreadTransport;
   },
 
-  endOfTick: (run) => process.nextTick(run),
-  nextTurn: (run) => void setImmediate(run),
-
   frameLog() {
     const log = debuglog('pika');
     return log.enabled ? (line): void => log('%s', line) : null;
   },
+
+  warn(code, message) {
+    // `process.emitWarning` needs the event loop, and so does a worker thread's `process.stderr`.
+    if (isMainThread && !process.versions['bun'] && !process.versions['deno']) {
+      process.emit('warning', Object.assign(new Error(message), { name: 'Warning', code }));
+    } else {
+      writeSync(2, `[${code}] Warning: ${message}\n`);
+    }
+  },
+
+  watchExit,
 };

@@ -5,9 +5,9 @@ import { VERSION } from '../base/version.generated.js';
 import { encodeTable, type FieldTable } from '../codec/table.js';
 import type { ConnectionParameters } from '../parameters/connection-parameters.js';
 import type { Credentials } from '../parameters/credentials.js';
-import type { RecoveryOptions } from '../parameters/recovery-options.js';
+import { DEFAULT_RECOVERY, type RecoveryOptions } from '../parameters/recovery-options.js';
 import type { Login, Settings } from '../protocol/settings.js';
-import type { SessionOptions } from '../recovery/session.js';
+import type { SessionOptions } from '../session/session.js';
 
 const CAPABILITIES = {
   authentication_failure_close: true,
@@ -24,7 +24,9 @@ export function sessionOptions(
   recovery: Required<RecoveryOptions> | null,
   platform: string,
   connection: unknown,
+  pingsAfterStall: boolean,
 ): SessionOptions {
+  const delays = recovery ?? DEFAULT_RECOVERY;
   const last = hosts.at(-1) as ConnectionParameters;
   return {
     hosts: hosts.map((parameters) => settingsOf(parameters, platform, connection)),
@@ -32,14 +34,16 @@ export function sessionOptions(
       hostCount: hosts.length,
       attempts: last.connection_attempts,
       retryDelay: last.retry_delay * 1000,
-      freshLogins: hosts.some(({ credentials }) => typeof credentials === 'function'),
+      policy: {
+        republish: delays.republish,
+        initialDelay: delays.initial_delay * 1000,
+        maxDelay: delays.max_delay * 1000,
+        outageTimeout: delays.outage_timeout * 1000,
+      },
     },
-    policy: recovery && {
-      republish: recovery.republish,
-      initialDelay: recovery.initial_delay * 1000,
-      maxDelay: recovery.max_delay * 1000,
-    },
-    maxHeldBytes: last.max_buffered_bytes,
+    recovers: recovery !== null,
+    pingsAfterStall,
+    maxQueuedBytes: last.max_buffered_bytes,
   };
 }
 

@@ -10,14 +10,17 @@ import {
   text,
   wrongType,
 } from '../base/checks.js';
-import { isPlainObject, Signature } from '../base/keywords.js';
+import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import { isBytes } from '../codec/field-value.js';
-import type { PropertiesInput } from '../codec/properties.js';
+import {
+  BasicProperties,
+  type PropertiesInput,
+  type PropertiesKeywords,
+} from '../codec/properties.js';
 import { encodeTable, type FieldTable } from '../codec/table.js';
 import { deepCopy } from '../parameters/deep-copy.js';
 import type { Publication } from '../protocol/publication.js';
-import { CLOSE_CONNECTION, PUBLISH } from './call.js';
-import { waiting } from './calls.js';
+import { waiting, type Checks, type WaitingSignature } from './calls.js';
 
 export const no = optional(flag, false);
 const yes = optional(flag, true);
@@ -34,7 +37,7 @@ const table = nullable((value, name): FieldTable => {
 
 export function messageBody(value: unknown, name: string): string | Uint8Array {
   if (typeof value === 'string' || isBytes(value)) return value;
-  throw wrongType(name, 'a string or a Uint8Array (for an object, use JSON.stringify)', value);
+  throw wrongType(name, 'a string or a Uint8Array (for an object, use the json keyword)', value);
 }
 
 export function messageProperties(value: unknown, name: string): PropertiesInput | null {
@@ -45,6 +48,7 @@ export function messageProperties(value: unknown, name: string): PropertiesInput
 
 /** The checks of {@link BASIC_PUBLISH}, spelt out because this is the hottest call there is. */
 export function publicationOf(values: readonly unknown[]): Publication {
+  if (values[5] !== undefined) return jsonPublicationOf(values);
   return {
     exchange: text(values[0], 'exchange'),
     routingKey: text(values[1], 'routing_key'),
@@ -54,15 +58,45 @@ export function publicationOf(values: readonly unknown[]): Publication {
   };
 }
 
-const checkedLater = (value: unknown): unknown => value;
-export const BASIC_PUBLISH = waiting(PUBLISH, {
-  exchange: checkedLater,
-  routing_key: checkedLater,
-  body: checkedLater,
-  properties: checkedLater,
-  mandatory: checkedLater,
-});
+function jsonPublicationOf(values: readonly unknown[]): Publication {
+  const [exchange, routingKey, given, properties, mandatory, json] = values;
+  if (given !== undefined) throw new TypeError("basic_publish() takes 'body' or 'json', not both");
+  const message = jsonMessage(json, messageProperties(properties, 'properties'), true);
+  return publicationOf([exchange, routingKey, message.body, message.properties, mandatory]);
+}
 
+/** Returns the message for the `json` keyword. Properties that the user has given are kept. */
+export function jsonMessage(
+  value: unknown,
+  given: PropertiesInput | null,
+  persistent: boolean,
+): { body: string; properties: PropertiesInput } {
+  const body = JSON.stringify(value) as string | undefined;
+  if (body === undefined) throw wrongType('json', 'a value that JSON can express', value);
+  const properties =
+    given === null || isPlainObject(given)
+      ? ownProperties<PropertiesKeywords>(given ?? {})
+      : Object.assign(new BasicProperties(), given);
+  properties.content_type ??= 'application/json';
+  if (persistent) properties.delivery_mode ??= 2;
+  return { body, properties };
+}
+
+const checkedLater = (value: unknown): unknown => value;
+export const BASIC_PUBLISH = waiting(
+  'basic_publish',
+  {
+    exchange: checkedLater,
+    routing_key: checkedLater,
+    body: checkedLater,
+    properties: checkedLater,
+    mandatory: checkedLater,
+    json: checkedLater,
+  },
+  'json',
+);
+
+const prefetch = nullable(short);
 const subscription = {
   auto_ack: no,
   exclusive: no,
@@ -71,8 +105,8 @@ const subscription = {
 };
 export const BASIC_CONSUME = waiting(
   'basic_consume',
-  { queue: text, on_message_callback: callable, ...subscription },
-  'timeout',
+  { queue: text, on_message_callback: callable, ...subscription, prefetch },
+  'prefetch',
   {
     concurrency: optional(integer(1, 32767), 1),
     on_error: nullable(callable),
@@ -89,14 +123,19 @@ export function queueFirst(args: readonly unknown[]): readonly unknown[] {
   return ['queue' in second ? undefined : '', callback, second];
 }
 
-export const CONSUME = waiting('consume', {
-  queue: text,
-  auto_ack: no,
-  exclusive: no,
-  arguments: table,
-  inactivity_timeout: nullable(seconds),
-  consumer_tag: nullable(text),
-});
+export const CONSUME = waiting(
+  'consume',
+  {
+    queue: text,
+    auto_ack: no,
+    exclusive: no,
+    arguments: table,
+    inactivity_timeout: nullable(seconds),
+    consumer_tag: nullable(text),
+    prefetch,
+  },
+  'prefetch',
+);
 export const BASIC_CANCEL = waiting('basic_cancel', { consumer_tag: text });
 export const START_CONSUMING = waiting('start_consuming', {});
 export const STOP_CONSUMING = waiting('stop_consuming', { consumer_tag: nullable(text) });
@@ -157,15 +196,17 @@ const queueBinding = { queue: text, exchange: text, routing_key: nullable(text),
 export const QUEUE_BIND = waiting('queue_bind', queueBinding);
 export const QUEUE_UNBIND = waiting('queue_unbind', queueBinding);
 
+function closing<C extends Checks>(signature: WaitingSignature<C>): WaitingSignature<C> {
+  return { ...signature, closes: true };
+}
+
 const replyText = optional(text, 'Normal shutdown');
-export const CHANNEL_CLOSE = waiting('close', {
-  reply_code: optional(short, 0),
-  reply_text: replyText,
-});
-export const CONNECTION_CLOSE = waiting(CLOSE_CONNECTION, {
-  reply_code: optional(short, 200),
-  reply_text: replyText,
-});
+export const CHANNEL_CLOSE = closing(
+  waiting('close', { reply_code: optional(short, 0), reply_text: replyText }),
+);
+export const CONNECTION_CLOSE = closing(
+  waiting('connection.close', { reply_code: optional(short, 200), reply_text: replyText }),
+);
 export const CHANNEL = waiting(
   'channel',
   { channel_number: nullable(integer(1, 65535)) },

@@ -1,7 +1,7 @@
 /** The hooks through which `pika-ts/otel` sees the library's operations. */
 import type { BasicProperties } from '../codec/properties.js';
 import type { Publication } from '../protocol/publication.js';
-import type { Delivery } from '../recovery/consumer.js';
+import type { Delivery } from '../session/consumer.js';
 
 /** The broker that a span talks to. */
 export interface Place {

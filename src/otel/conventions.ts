@@ -3,7 +3,7 @@ import { SpanKind, type Attributes, type Histogram, type Meter } from '@opentele
 import type { Place } from '../client/tracing.js';
 import type { PropertiesInput } from '../codec/properties.js';
 import { bodySize, DIRECT_REPLY_TO, type Publication } from '../protocol/publication.js';
-import type { Delivery } from '../recovery/consumer.js';
+import type { Delivery } from '../session/consumer.js';
 
 export const SCHEMA_URL = 'https://opentelemetry.io/schemas/1.45.0';
 const SYSTEM = 'rabbitmq';

@@ -18,7 +18,7 @@ import { VERSION } from '../base/version.generated.js';
 import { tracing, type Place, type Tracer } from '../client/tracing.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { Publication } from '../protocol/publication.js';
-import type { Delivery } from '../recovery/consumer.js';
+import type { Delivery } from '../session/consumer.js';
 import {
   Instruments,
   processOperation,

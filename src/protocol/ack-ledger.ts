@@ -4,10 +4,11 @@ import { Basic } from '../codec/spec.js';
 import type { Outbox } from './outbox.js';
 import { TagSet } from './tag-set.js';
 
-export type Verdict = 'ack' | 'nack' | 'reject';
+/** What the client says of a delivery. */
+export type Settlement = 'ack' | 'nack' | 'reject';
 
 /**
- * The deliveries of one channel that await the user's verdict. It is the only way for a tag to
+ * The deliveries of one channel that await the user's settlement. It is the only way for a tag to
  * reach the wire, so a tag that is stale, settled or made up never does.
  *
  * Tags here are the user's: the broker's plus `offset`, so that they rise across recoveries.
@@ -16,19 +17,16 @@ export class AckLedger {
   /** The highest tag so far. */
   last: number;
   private open = new TagSet();
-  private revoked = new TagSet();
-  /** Settled in a transaction that the channel's end rolled back. */
-  private rolledBack = new Set<number>();
-  /** Open, but never handed to the user, or with a verdict that awaits its turn. */
-  private readonly withheld = new Set<number>();
+  /** Open, but with a settlement that has to wait. A second settlement of these is refused. */
+  private readonly reserved = new Set<number>();
   /** Tags up to this one belong to deliveries that the broker has taken back. */
   private staleThrough: number;
   /** Acked by the user and not yet written, so that a run of them can become one frame. */
   private readonly acked = new Fifo<number>();
   /** In a transaction: what a rollback makes unsettled again. */
-  private uncommitted: number[] | null = null;
-  private readonly givenBack = new Map<number, Verdict>();
-  /** While no verdict may be written: the nacks and rejects that wait. Acks wait in `acked`. */
+  private uncommitted: Set<number> | null = null;
+  private readonly givenBack = new Map<number, Settlement>();
+  /** While no settlement may be written: the nacks and rejects that wait. Acks wait in `acked`. */
   private paused: (Basic.Nack | Basic.Reject)[] | null = null;
 
   constructor(
@@ -41,7 +39,7 @@ export class AckLedger {
     this.last = this.staleThrough = offset;
   }
 
-  /** Turns the broker's tag of a new delivery into the user's. */
+  /** Converts the broker's tag of a new delivery into the user's. */
   number(wireTag: number): number {
     // A direct reply shares its tag with the next delivery, so a tag may repeat.
     if (typeof wireTag !== 'number' || wireTag + this.offset < this.last || wireTag === 0) {
@@ -50,32 +48,42 @@ export class AckLedger {
     return (this.last = wireTag + this.offset);
   }
 
-  /** Notes that the broker expects a verdict on a delivery. */
+  /** Notes that the broker expects a settlement on a delivery. */
   expect(tag: number): void {
     if (this.staleThrough !== Infinity) this.open.add(tag);
   }
 
   isOpen(tag: number): boolean {
-    return this.open.has(tag) && (this.withheld.size === 0 || !this.withheld.has(tag));
+    return this.open.has(tag) && (this.reserved.size === 0 || !this.reserved.has(tag));
   }
 
-  /** Whether the broker took the delivery back before the user had settled it. */
-  wasRevoked(tag: number): boolean {
-    return this.revoked.has(tag) || this.rolledBack.has(tag);
+  /** Whether the broker still counts the delivery as unacked, or soon would again after a rollback. */
+  isUnacked(tag: number): boolean {
+    return this.open.has(tag) || this.uncommitted?.has(tag) === true;
   }
 
-  /** Settles one delivery. Gives `false`, and sends nothing, if its tag is stale. */
-  settle(tag: number, verdict: Verdict, requeue: boolean): boolean {
+  /** Whether acks wait for the next write. */
+  get hasUnsentAcks(): boolean {
+    return this.acked.length > 0;
+  }
+
+  /** How many deliveries have no settlement on its way to the broker. */
+  get openCount(): number {
+    return this.open.upTo(Infinity).length;
+  }
+
+  /** Settles one delivery. Returns `false`, and sends nothing, if its tag is stale. */
+  settle(tag: number, settlement: Settlement, requeue: boolean): boolean {
     if (!this.isOpen(tag)) return this.refuse(tag);
     this.open.delete(tag);
-    this.uncommitted?.push(tag);
-    if (verdict === 'ack') {
+    this.uncommitted?.add(tag);
+    if (settlement === 'ack') {
       if (this.acked.length === 0) this.unflushed.push(this);
       this.acked.push(tag);
     } else {
       const wireTag = tag - this.offset;
       const method =
-        verdict === 'nack'
+        settlement === 'nack'
           ? new Basic.Nack(wireTag, false, requeue)
           : new Basic.Reject(wireTag, requeue);
       if (this.paused === null) this.outbox.method(this.channel, method);
@@ -84,33 +92,33 @@ export class AckLedger {
     return true;
   }
 
-  /** Settles a delivery that the user will not, so that a rollback does not undo it. */
-  giveBack(tag: number, verdict: Verdict): void {
+  /** Settles a delivery on the library's behalf, requeueing it unless it is an ack. A rollback repeats it. */
+  giveBack(tag: number, settlement: Settlement): void {
     if (!this.isOpen(tag)) return;
-    this.settle(tag, verdict, true);
-    if (this.uncommitted !== null) this.givenBack.set(tag, verdict);
+    this.settle(tag, settlement, true);
+    if (this.uncommitted !== null) this.givenBack.set(tag, settlement);
   }
 
-  /** Keeps a delivery unsettled and out of every verdict's reach, until it is released. */
-  withhold(tag: number): void {
-    if (this.open.has(tag)) this.withheld.add(tag);
+  /** Keeps a delivery open, and refuses every settlement of it until {@link release}. */
+  reserve(tag: number): void {
+    if (this.open.has(tag)) this.reserved.add(tag);
   }
 
-  /** Gives `false` if the broker has taken the delivery back meanwhile. */
+  /** Returns `false` if the broker has taken the delivery back meanwhile. */
   release(tag: number): boolean {
-    return this.withheld.delete(tag);
+    return this.reserved.delete(tag);
   }
 
   /**
-   * The deliveries that a verdict on `tag` is for, or `null` if the tag is stale. With `unseen` it
-   * is a `multiple` one: for all up to `tag`, or all for 0, but not those the user has yet to see.
+   * Returns the deliveries that a settlement of `tag` is for, or `null` if the tag is stale. With
+   * `unseen` it is a `multiple` one: for all up to `tag`, or all for 0, except the unseen ones.
    */
   covered(tag: number, unseen: Set<number> | null): number[] | null {
     const isForAll = tag === 0 && unseen !== null;
     if (!isForAll && !this.isOpen(tag)) return this.refuse(tag) || null;
     if (unseen === null) return [tag];
     const tags = this.open.upTo(isForAll ? Infinity : tag);
-    return tags.filter((open) => !unseen.has(open) && !this.withheld.has(open));
+    return tags.filter((open) => !unseen.has(open) && !this.reserved.has(open));
   }
 
   /** Writes the acks: one `multiple` for those with nothing open below them, the rest singly. */
@@ -126,7 +134,7 @@ export class AckLedger {
     if (runEnd !== 0) outbox.ack(channel, runEnd - offset, true);
   }
 
-  /** Keeps verdicts off the wire until {@link unpause}. */
+  /** Keeps settlements off the wire until {@link unpause}. */
   pause(): void {
     this.paused = [];
   }
@@ -139,7 +147,7 @@ export class AckLedger {
 
   /** A transaction starts: at `tx.select`, and after each commit. */
   begin(): void {
-    this.uncommitted = [];
+    this.uncommitted = new Set();
     this.givenBack.clear();
   }
 
@@ -150,20 +158,14 @@ export class AckLedger {
     for (const tag of tags) this.open.add(tag);
     const givenBack = [...this.givenBack];
     this.begin();
-    for (const [tag, verdict] of givenBack) this.giveBack(tag, verdict);
-  }
-
-  /** The channel is gone, and its transaction with it. */
-  abandon(): void {
-    this.rolledBack = new Set(this.uncommitted);
-    this.revoke();
+    for (const [tag, settlement] of givenBack) this.giveBack(tag, settlement);
   }
 
   /** The broker is taking back every delivery, also those still on their way here. */
   revoke(): void {
-    if (!this.open.isEmpty) [this.revoked, this.open] = [this.open, new TagSet()];
+    this.open = new TagSet();
     this.acked.takeAll();
-    this.withheld.clear();
+    this.reserved.clear();
     this.staleThrough = Infinity;
   }
 

@@ -2,8 +2,7 @@ import { NackError, UnroutableError } from '../base/exceptions.js';
 import { Fifo } from '../base/fifo.js';
 import type { Waiter } from '../base/waiter.js';
 import type { ReturnedMessage } from '../codec/returned-message.js';
-import { outcomeUnknown } from './outcomes.js';
-import type { Publication, Snapshot } from './publication.js';
+import { outcomeUnknown, type Publication, type Snapshot } from './publication.js';
 import { ReturnMatcher } from './returns.js';
 
 /** The publishes of one channel that await the broker's ack or nack. */
@@ -30,7 +29,9 @@ export class ConfirmTracker {
     this.returns.returned(message);
   }
 
-  confirm(tag: number, multiple: boolean, accepted: boolean): void {
+  /** Applies the broker's ack or nack. Returns how many publishes have succeeded by it. */
+  confirm(tag: number, multiple: boolean, accepted: boolean): number {
+    let succeeded = 0;
     const { window } = this;
     const named = tag - this.first;
     const last = multiple && tag === 0 ? window.length - 1 : Math.min(named, window.length - 1);
@@ -43,9 +44,13 @@ export class ConfirmTracker {
         this.returns.size === 0 ? undefined : this.returns.settle(this.first + index);
       if (!accepted) waiter.reject(new NackError(returned ? [returned] : []));
       else if (returned) waiter.reject(new UnroutableError([returned]));
-      else waiter.resolve(undefined);
+      else {
+        succeeded++;
+        waiter.resolve(undefined);
+      }
     }
     for (; window.at(0) === null; this.first++) window.shift();
+    return succeeded;
   }
 
   /**

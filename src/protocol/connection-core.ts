@@ -16,16 +16,18 @@ import type { AMQPMethod } from '../codec/method.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { Channel, Connection } from '../codec/spec.js';
 import type { AckLedger } from './ack-ledger.js';
-import { ChannelCore, type ChannelHost, type ChannelListener } from './channel-core.js';
+import { ChannelCore, Counters, type ChannelHost, type ChannelListener } from './channel-core.js';
+import type { ContentAssembler } from './content.js';
 import { Handshake, type Tuning } from './handshake.js';
 import { Heartbeat } from './heartbeat.js';
+import { LateFrames } from './late-frames.js';
 import { Outbox } from './outbox.js';
 import { connectionRefusal } from './refusals.js';
 import { placeOf, type Login, type Settings } from './settings.js';
 
 export interface ConnectionListener {
   opened(tuning: Tuning): void;
-  flowChanged(method: Connection.Blocked | Connection.Unblocked): void;
+  blockedChanged(method: Connection.Blocked | Connection.Unblocked): void;
   /** Comes once, before any channel or waiter hears of it. */
   closed(error: Error): void;
 }
@@ -40,30 +42,33 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
   readonly where: string;
   /** Why the broker has stopped reading, or `null` while it reads. */
   blockedBy: string | null = null;
-  private isClosed = false;
+  isClosed = false;
   private readonly decoder = new FrameDecoder(this);
   private readonly channels: (ChannelCore | undefined)[] = [];
+  /** By number, for the channels that the broker has closed. */
+  private readonly lateFrames = new Map<number, LateFrames>();
   private handshake: Handshake | null;
   private heartbeats: Heartbeat;
   private readonly secretUpdates = new Fifo<Waiter<undefined>>();
   private closing: Connection.Close | null = null;
-  /** The end of the handshake's time, and later that of a block's. */
-  private patienceEnds: number;
+  /** When the handshake times out. Once the connection is open, when a block does. */
+  private timeoutAt: number;
 
   constructor(
     private readonly settings: Settings,
     private readonly listener: ConnectionListener,
     private now: number,
+    readonly counters = new Counters(),
   ) {
     this.where = placeOf(settings);
     this.handshake = new Handshake(settings, this.outbox);
     this.heartbeats = new Heartbeat(0, now);
-    this.patienceEnds = now + settings.stackTimeout;
+    this.timeoutAt = now + settings.stackTimeout;
   }
 
   /** When {@link tick} next has something to do. */
   get deadline(): number {
-    return Math.min(this.patienceEnds, this.heartbeats.due);
+    return Math.min(this.timeoutAt, this.heartbeats.due);
   }
 
   /** Milliseconds between the heartbeats that we owe the broker. */
@@ -93,7 +98,17 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
     }
   }
 
-  /** Input is being left unread on purpose, which is no silence of the broker's. */
+  /**
+   * Returns whether this process has been stalled for so long that the broker may have given up on
+   * it. The caller must then ask the broker something, or call {@link assumeAlive}.
+   */
+  noticeStall(now: number): boolean {
+    if (this.blockedBy !== null || !this.heartbeats.noticeStall(now)) return false;
+    this.outbox.raw(HEARTBEAT_FRAME);
+    return true;
+  }
+
+  /** Input is being left unread on purpose, so the broker does not count as silent. */
   assumeAlive(): void {
     this.heartbeats.heard();
   }
@@ -107,7 +122,7 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
   }
 
   tick(now: number): void {
-    if (now >= this.patienceEnds) {
+    if (now >= this.timeoutAt) {
       this.teardown(
         this.handshake?.timeout() ??
           new ConnectionBlockedTimeout(
@@ -133,9 +148,15 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
     return this.channels[number] !== undefined;
   }
 
-  /** Its delivery tags start above `tagOffset`. */
+  /** Whether frames of an earlier channel may still come on `number`. */
+  expectsLateFrames(number: number, now: number): boolean {
+    return now < (this.lateFrames.get(number)?.avoidUntil ?? 0);
+  }
+
+  /** Opens a channel whose delivery tags start above `tagOffset`. */
   openChannel(number: number, tagOffset: number, listener: ChannelListener): ChannelCore {
-    const channel = new ChannelCore(number, tagOffset, this, listener);
+    const oldTags = this.lateFrames.get(number)?.consumerTags;
+    const channel = new ChannelCore(number, tagOffset, this, listener, oldTags);
     this.channels[number] = channel;
     channel.request(new Channel.Open(), NOBODY);
     return channel;
@@ -143,6 +164,12 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
 
   release(channel: number): void {
     this.channels[channel] = undefined;
+  }
+
+  expectLateFrames(channel: number, consumerTags: Iterable<string>, awaitsAnswers: boolean): void {
+    const late = this.lateFrames.get(channel) ?? new LateFrames();
+    this.lateFrames.set(channel, late);
+    late.channelClosed(consumerTags, awaitsAnswers, this.now);
   }
 
   updateSecret(method: Connection.UpdateSecret, waiter: Waiter<undefined>): void {
@@ -171,11 +198,13 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
   }
 
   method(channel: number, method: AMQPMethod): void {
-    if (channel !== 0) this.channel(channel).receive(method);
-    else if (method instanceof Connection.Close) this.closedByBroker(method);
+    if (channel !== 0) {
+      const late = this.lateFrames.size === 0 ? undefined : this.lateFrames.get(channel);
+      if (!late?.drops(method, this.channels[channel])) this.channel(channel).receive(method);
+    } else if (method instanceof Connection.Close) this.closedByBroker(method);
     else if (this.handshake !== null) this.advance(this.handshake, method);
     else if (method instanceof Connection.Blocked || method instanceof Connection.Unblocked) {
-      this.flowChanged(method);
+      this.blockedChanged(method);
     } else if (method instanceof Connection.UpdateSecretOk) {
       this.secretUpdates.shift()?.resolve(undefined);
     } else if (method instanceof Connection.CloseOk && this.closing !== null) {
@@ -184,15 +213,20 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
   }
 
   header(channel: number, bodySize: number, properties: BasicProperties): void {
-    this.channel(channel).content.header(bodySize, properties);
+    this.content(channel).header(bodySize, properties);
   }
 
   body(channel: number, chunk: Buffer, start: number, end: number): void {
-    this.channel(channel).content.body(chunk, start, end);
+    this.content(channel).body(chunk, start, end);
   }
 
   heartbeat(): void {
-    // Any byte counts as life, and `receive` has seen to that.
+    // `receive` has counted it already, as it does any byte.
+  }
+
+  private content(channel: number): ContentAssembler {
+    const late = this.lateFrames.size === 0 ? undefined : this.lateFrames.get(channel);
+    return late?.content.midway ? late.content : this.channel(channel).content;
   }
 
   private channel(number: number): ChannelCore {
@@ -207,18 +241,18 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
     const tuning = handshake.advance(method);
     if (tuning === null) return;
     this.handshake = null;
-    this.patienceEnds = Infinity;
+    this.timeoutAt = Infinity;
     this.heartbeats = new Heartbeat(tuning.heartbeat, this.now);
     this.listener.opened(tuning);
   }
 
-  private flowChanged(method: Connection.Blocked | Connection.Unblocked): void {
+  private blockedChanged(method: Connection.Blocked | Connection.Unblocked): void {
     const blocked = method instanceof Connection.Blocked;
     this.blockedBy = blocked ? method.reason : null;
-    this.patienceEnds = blocked
-      ? Math.min(this.patienceEnds, this.now + this.settings.blockedTimeout)
+    this.timeoutAt = blocked
+      ? Math.min(this.timeoutAt, this.now + this.settings.blockedTimeout)
       : Infinity;
-    this.listener.flowChanged(method);
+    this.listener.blockedChanged(method);
   }
 
   private closedByBroker(close: Connection.Close): void {

@@ -38,8 +38,6 @@ export interface Tuning {
   /** In seconds; 0 for none. */
   readonly heartbeat: number;
   readonly capabilities: FieldTable;
-  /** Up to RabbitMQ 3.12, a nack of a stream's message closes the connection. */
-  readonly nacksStreams: boolean;
 }
 
 /** Opens a connection. If that fails, the stage that it had reached decides the error. */
@@ -48,7 +46,6 @@ export class Handshake {
   private login: Login | null = null;
   private capabilities: FieldTable = ownProperties({});
   private smallestFrameMax = SMALLEST_FRAME_MAX;
-  private nacksStreams = true;
   private tuning: Tuning | null = null;
   private readonly where: string;
 
@@ -133,7 +130,6 @@ export class Handshake {
     }
     const { capabilities, product, version } = ownProperties(start.server_properties ?? {});
     if (isRabbitMQSince41(product, version)) this.smallestFrameMax = SMALLEST_FRAME_MAX_SINCE_4_1;
-    this.nacksStreams = typeof version !== 'string' || !/^3\.(\d|1[0-2])\./.test(version);
     if (isPlainObject(capabilities)) this.capabilities = ownProperties(capabilities);
     const login = this.login as Login;
     const [mechanism, response] = login.respond(start);
@@ -149,7 +145,7 @@ export class Handshake {
   }
 
   private tune(offer: Connection.Tune): void {
-    const { settings, outbox, capabilities, nacksStreams } = this;
+    const { settings, outbox, capabilities } = this;
     const channelMax = Math.min(settings.channelMax, offer.channel_max || Infinity);
     const wanted = Math.max(settings.frameMax, this.smallestFrameMax);
     const frameMax = Math.min(wanted, offer.frame_max || Infinity);
@@ -157,7 +153,7 @@ export class Handshake {
       throw new InvalidFrameError(`The broker's frame_max of ${frameMax} is below the minimum`);
     }
     const heartbeat = settings.heartbeat(offer.heartbeat);
-    this.tuning = { channelMax, frameMax, heartbeat, capabilities, nacksStreams };
+    this.tuning = { channelMax, frameMax, heartbeat, capabilities };
     outbox.frameMax = frameMax;
     outbox.method(0, new Connection.TuneOk(channelMax, frameMax, heartbeat));
     outbox.method(0, new Connection.Open(settings.virtualHost, '', true));

@@ -1,5 +1,7 @@
-/** Two timeouts' worth, because the broker's own gaps can come close to one. */
+/** Four beats are two timeouts. The broker's own heartbeats can be almost one timeout apart. */
 const SILENT_BEATS_ALLOWED = 4;
+/** After a stall, the milliseconds that the broker has to answer, rounded up to whole beats. */
+const ANSWER_TIME = 5000;
 
 /**
  * When to send a heartbeat, and when to give the broker up. It counts silent beats and not
@@ -22,7 +24,16 @@ export class Heartbeat {
     this.heardSinceBeat = true;
   }
 
-  /** Takes a beat that is due. Gives whether the broker still counts as alive. */
+  /** Returns whether no beat was taken for a whole timeout. If so, the broker has to speak soon. */
+  noticeStall(now: number): boolean {
+    if (now < this.due + this.interval) return false;
+    this.due = now + this.interval;
+    this.silentBeats = Math.max(SILENT_BEATS_ALLOWED - Math.ceil(ANSWER_TIME / this.interval), 0);
+    this.heardSinceBeat = false;
+    return true;
+  }
+
+  /** Takes a beat that is due. Returns whether the broker still counts as alive. */
   beat(now: number): boolean {
     this.silentBeats = this.heardSinceBeat ? 0 : this.silentBeats + 1;
     this.heardSinceBeat = false;

@@ -27,8 +27,8 @@ export class Outbox {
   /** The largest frame that may be sent. Until tuning, the most that any broker reads. */
   frameMax = 131072;
   /**
-   * The channel, if all that {@link take} last gave is a `multiple` ack; else 0. Such an ack says
-   * all that the channel's previous one did.
+   * The channel, if all that {@link take} last returned is one `multiple` ack; else 0. Such an
+   * ack covers the channel's previous one, and can replace it if that is still unsent.
    */
   soleAckChannel = 0;
   /**

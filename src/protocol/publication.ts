@@ -1,5 +1,5 @@
 import { Buffer } from 'node:buffer';
-import { BodyTooLongError } from '../base/exceptions.js';
+import { BodyTooLongError, PublishNotSent, PublishOutcomeUnknown } from '../base/exceptions.js';
 import { MAX_BODY_SIZE } from '../codec/limits.js';
 import {
   snapshotProperties,
@@ -16,6 +16,12 @@ export interface Publication {
   readonly mandatory: boolean;
 }
 
+/** Bytes of heap that a waiting publish takes besides its content: its call, promise and entry. */
+const WAITING_OVERHEAD = 1000;
+/** Properties are kept as objects, which take this much, and so many times their encoded size. */
+const PROPERTIES_OVERHEAD = 400;
+const PROPERTIES_GROWTH = 4;
+
 /** A publication that outlives its call, and so shares nothing that the user can change. */
 export class Snapshot implements Publication {
   readonly exchange: string;
@@ -23,14 +29,15 @@ export class Snapshot implements Publication {
   readonly body: string | Uint8Array;
   readonly properties: BasicProperties | null;
   readonly mandatory: boolean;
-  /** About how many bytes it takes to send. */
+  /** About how many bytes of memory it takes while it waits to be sent, its call included. */
   readonly size: number;
 
   private constructor({ exchange, routingKey, body, properties, mandatory }: Publication) {
     const copied = properties === null ? null : snapshotProperties(properties);
     this.exchange = exchange;
     this.routingKey = routingKey;
-    this.size = bodySize(body) + (copied?.size ?? 0) + exchange.length + routingKey.length + 48;
+    this.size = WAITING_OVERHEAD + bodySize(body) + exchange.length + routingKey.length;
+    if (copied !== null) this.size += PROPERTIES_OVERHEAD + PROPERTIES_GROWTH * copied.size;
     this.body = typeof body === 'string' ? body : Buffer.from(body);
     this.properties = copied?.properties ?? null;
     this.mandatory = mandatory;
@@ -51,3 +58,18 @@ export function bodySize(body: string | Uint8Array): number {
 
 /** The pseudo-queue of RabbitMQ's direct reply-to. */
 export const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';
+
+// The two outcomes of a publish that do not come from the broker.
+
+export function notSent(cause: unknown): PublishNotSent {
+  return new PublishNotSent(`The message was not sent${because(cause)}`, { cause });
+}
+
+export function outcomeUnknown(cause: unknown): PublishOutcomeUnknown {
+  const message = `The broker may or may not have the message${because(cause)}`;
+  return new PublishOutcomeUnknown(message, { cause });
+}
+
+function because(cause: unknown): string {
+  return cause instanceof Error ? `: ${cause.message}` : '';
+}

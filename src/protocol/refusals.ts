@@ -62,33 +62,81 @@ export function refusedIndex(close: spec.Channel.Close): number {
   return (close.class_id << 16) | close.method_id;
 }
 
-/** The same login will be refused again. A full or stopped virtual host may come back. */
+// A refusal counts as temporary only if it matches a text that is known to be. The patterns are
+// anchored, so that the name of a queue, a user or a virtual host cannot make them match.
+
+/** The broker's texts for a queue or a channel that it cannot serve at the moment. */
+const TEMPORARY = [
+  /^NOT_FOUND - home node '/,
+  /^NOT_FOUND - failed to perform operation on /,
+  /^NOT_FOUND - queue '.*' (process is stopped by supervisor|has crashed and failed to restart)$/s,
+  /^PRECONDITION_FAILED - .*' does not have a running replica on the local node$/s,
+  // An expired token, or an authentication back end that is out of reach.
+  /^ACCESS_REFUSED - .*', backend \w+ returned an error: /s,
+];
+const CONNECTION_LIMIT = /connection limit \(\d+\) is reached$/;
+const CHANNEL_LIMIT = /^NOT_ALLOWED - number of channels opened /;
+const SECRET_REFUSED = /^NOT_ALLOWED - New secret was refused/;
+const DEPRECATED_FEATURE = /^INTERNAL_ERROR - .*Feature `\w+` is deprecated/s;
+
+/** The broker cannot serve the request now, but will without any change on our side. */
+export function isTemporary(error: unknown): boolean {
+  return error instanceof ChannelClosedByBroker && TEMPORARY.some((t) => t.test(error.reply_text));
+}
+
+/** A 404: what was named is gone, unless the error {@link isTemporary}. */
+export function isMissing(error: unknown): error is ChannelClosedByBroker {
+  return hasCode(error, spec.NOT_FOUND);
+}
+
+/** Whether the broker closed a channel with this reply code. */
+export function hasCode(error: unknown, code: number): error is ChannelClosedByBroker {
+  return error instanceof ChannelClosedByBroker && error.reply_code === code;
+}
+
+/** Another connection holds the queue: perhaps our old one, which the broker thinks is alive. */
+export function isLocked(error: unknown): boolean {
+  if (hasCode(error, spec.RESOURCE_LOCKED)) return true;
+  return hasCode(error, spec.ACCESS_REFUSED) && / in exclusive use$/.test(error.reply_text);
+}
+
+/** The broker said no to the login or the virtual host, for a reason other than being full. */
 export function isLoginRefusal(error: Error): boolean {
   if (error instanceof ProbableAuthenticationError) return error.reply_code === spec.ACCESS_REFUSED;
   if (error instanceof ProbableAccessDeniedError) {
-    return error.reply_code === spec.NOT_ALLOWED && !/limit/.test(error.reply_text ?? '');
+    return error.reply_code === spec.NOT_ALLOWED && !CONNECTION_LIMIT.test(error.reply_text ?? '');
   }
   return error instanceof AuthenticationError;
+}
+
+/** The broker closed the connection because it, its user or its node has too many channels. */
+export function isChannelLimit(error: Error): boolean {
+  return error instanceof ConnectionClosedByBroker && CHANNEL_LIMIT.test(error.reply_text);
 }
 
 /** The broker closed the connection over something that we sent, which must not be sent again. */
 export function isProvoked(error: Error): boolean {
   if (!(error instanceof ConnectionClosedByBroker)) return false;
-  if (error.reply_code === spec.INTERNAL_ERROR) return /deprecated/i.test(error.reply_text);
-  return error.reply_code !== spec.CONNECTION_FORCED;
+  const { reply_code, reply_text } = error;
+  // Any other internal error is a crash on the broker's side.
+  if (reply_code === spec.INTERNAL_ERROR) return DEPRECATED_FEATURE.test(reply_text);
+  if (isChannelLimit(error) || SECRET_REFUSED.test(reply_text)) return false;
+  return reply_code !== spec.CONNECTION_FORCED;
 }
 
-/** Another connection holds the queue: perhaps our old one, which the broker has yet to miss. */
-export function isLocked({ reply_code, reply_text }: ChannelClosedByBroker): boolean {
-  return reply_code === spec.RESOURCE_LOCKED || /in exclusive use/.test(reply_text);
+const RECOVERABLE = Symbol('recoverable');
+
+/** Marks an error as due to a state that the library is waiting out, such as an outage. */
+export function markRecoverable<E extends Error>(error: E): E {
+  return Object.defineProperty(error, RECOVERABLE, { value: true });
 }
 
-/** A 404: what was named is gone, or only {@link isUnavailable}. */
-export function isMissing(error: unknown): error is ChannelClosedByBroker {
-  return error instanceof ChannelClosedByBroker && error.reply_code === spec.NOT_FOUND;
-}
-
-/** The queue exists, but its node or its process is down for now. */
-export function isUnavailable({ reply_code, reply_text }: ChannelClosedByBroker): boolean {
-  return reply_code === spec.NOT_FOUND && !/NOT_FOUND - no /.test(reply_text);
+/** Whether `error`, or one of its causes, has been marked with {@link markRecoverable}. */
+export function isRecoverable(error: unknown): boolean {
+  // The depth is limited because a user's error can be its own cause.
+  for (let depth = 0; depth < 8 && typeof error === 'object' && error !== null; depth++) {
+    if (RECOVERABLE in error) return true;
+    error = (error as Error).cause;
+  }
+  return false;
 }

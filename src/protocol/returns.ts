@@ -57,7 +57,7 @@ export class ReturnMatcher {
     this.matched.set(best, message);
   }
 
-  /** Forgets a confirmed publish, and gives its return if it had one. */
+  /** Forgets a confirmed publish, and returns its return if it had one. */
   settle(sequence: number): ReturnedMessage | undefined {
     const message = this.matched.get(sequence);
     this.withBcc.delete(sequence);

@@ -92,7 +92,7 @@ const CALL = waiting(
 );
 
 /** Checks the arguments of a call. */
-export function requestOf(api: keyof typeof CALL, args: unknown[], timeout: number): Request {
+export function requestOf(api: 'blocking' | 'promise', args: unknown[], timeout: number): Request {
   const values = CALL[api].bind(args);
   const { body, properties } = contentOf(values, 'body');
   const { signal = null }: Limits = values;

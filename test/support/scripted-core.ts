@@ -61,7 +61,7 @@ export class ScriptedPeer {
   constructor(settings: Partial<Settings> = {}, login = LOGIN) {
     const listener = {
       opened: () => undefined,
-      flowChanged: () => undefined,
+      blockedChanged: () => undefined,
       closed: (error: Error) => void this.closes.push(error),
     };
     this.core = new ConnectionCore({ ...SETTINGS, ...settings }, listener, 0);

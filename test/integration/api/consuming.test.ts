@@ -117,8 +117,10 @@ describeBothApis((api) => {
     const { channel, queue } = await api.open(['a', 'b'], { recovery: false });
     const seen: unknown[] = [];
     channel.add_on_cancel_callback(({ method }) => seen.push([method.NAME, method.consumer_tag]));
-    const tag = await channel.basic_consume(queue, (_ch, _method, _props, body) =>
-      seen.push(`${body}`),
+    const tag = await channel.basic_consume(
+      queue,
+      (_ch, _method, _props, body) => seen.push(`${body}`),
+      { prefetch: 2 },
     );
     await expect.poll(() => countOf(channel, queue)).toBe(0);
     await channel.queue_delete(queue);
@@ -165,7 +167,7 @@ describeBothApis((api) => {
   test('cancel() requeues what consume() had not yielded', async () => {
     const { connection, channel, queue } = await api.open([...'abc']);
     expect(channel.get_waiting_message_count()).toBe(0);
-    for await (const [method] of channel.consume(queue)) {
+    for await (const [method] of channel.consume(queue, { prefetch: 3 })) {
       channel.basic_ack(method.delivery_tag);
       await api.until(connection, () => channel.get_waiting_message_count() === 2);
       await channel.cancel();

@@ -1,6 +1,14 @@
 import { exceptions } from 'pika-ts';
 import { expect, test } from 'vitest';
-import { gate, nextEvent, numbered, onBothTransports, until } from '../../support/service.js';
+import {
+  failureOf,
+  gate,
+  nextEvent,
+  numbered,
+  onBothTransports,
+  until,
+  watched,
+} from '../../support/service.js';
 
 onBothTransports((setup) => {
   test('callbacks run from basic_consume on, awaited one at a time and in order', async (t) => {
@@ -20,9 +28,9 @@ onBothTransports((setup) => {
   });
 
   test.for([
-    { name: 'by default', concurrency: 1, prefetch: 100 },
-    { name: 'for a small concurrency', concurrency: 8, prefetch: 100 },
-    { name: 'for a large concurrency', concurrency: 70, prefetch: 140 },
+    { name: 'by default', concurrency: 1, prefetch: 1 },
+    { name: 'for a small concurrency', concurrency: 8, prefetch: 8 },
+    { name: 'for a large concurrency', concurrency: 70, prefetch: 70 },
     { name: 'after basic_qos', concurrency: 2, qos: 5, prefetch: 5 },
     { name: 'after basic_qos with no limit', concurrency: 1, qos: 0, prefetch: 200 },
     { name: 'with auto_ack, plus one acked', concurrency: 1, auto_ack: true, prefetch: 101 },
@@ -58,11 +66,13 @@ onBothTransports((setup) => {
         await slow;
         acked.open(ch.basic_ack(method.delivery_tag));
       },
-      { concurrency: 2 },
+      { concurrency: 2, prefetch: 10 },
     );
-    await expect(channel.start_consuming()).rejects.toBe(boom);
+    const failure = watched(failureOf(channel.start_consuming()));
     await stage.reaches(queue, { ready: 9, consumers: 0 });
+    expect(failure.isPending).toBe(true);
     slow.open();
+    expect(await failure.promise).toBe(boom);
     expect(await acked).toBe(true);
     await channel.close();
     expect((await stage.counts(queue)).ready).toBe(9);
@@ -169,16 +179,18 @@ onBothTransports((setup) => {
     expect(await Promise.race([again, channel.start_consuming()])).toBe(true);
   });
 
-  test("a stream's message does not come again, so there the failure is reported", async (t) => {
+  test("a stream's message does not come again, so its callback is run again", async (t) => {
     const stage = setup(t);
     const queue = await stage.queue(1, { 'x-queue-type': 'stream' });
     const { channel, proxy } = await stage.openThroughProxy();
-    const trip = async () => {
+    const again = gate<boolean>();
+    const trip = async (_: unknown, { redelivered }: { redelivered: boolean }) => {
+      if (redelivered) return again.open(true);
       proxy.reset();
       await channel.basic_publish('', 'nowhere', 'lost');
     };
     await channel.basic_consume(queue, trip, { arguments: { 'x-stream-offset': 'first' } });
-    await expect(channel.start_consuming()).rejects.toThrow(/Lost the connection/);
+    expect(await Promise.race([again, channel.start_consuming()])).toBe(true);
   });
 
   test('a second ack fails locally, and an ack after a loss gives false', async (t) => {

@@ -33,10 +33,10 @@ onBothTransports((setup) => {
     return { stage, queue, results, connection, channel, proxy, release, state, loop };
   }
 
-  test('it requeues the backlog, lets work finish, flushes and closes', async (t) => {
+  test('it lets work finish, flushes and closes', async (t) => {
     const { stage, queue, results, connection, release, state, loop } = await busy(t);
     const drains = watched(Promise.all([connection.drain(), connection.drain()]));
-    await stage.reaches(queue, { ready: 246, consumers: 0 });
+    await stage.reaches(queue, { ready: 246, consumers: 2 });
     expect([drains.isPending, connection.is_open]).toEqual([true, true]);
     release.open();
     await Promise.all([drains.promise, loop]);
@@ -57,14 +57,17 @@ onBothTransports((setup) => {
     await loop;
   });
 
-  test('it ends during an outage', async (t) => {
-    const { stage, queue, connection, proxy, release, loop } = await busy(t);
+  test('it waits out an outage, and flushes the publishes', async (t) => {
+    const { stage, queue, results, connection, proxy, release, loop } = await busy(t);
     proxy.refuse();
     proxy.reset();
     await nextEvent(connection, 'lost');
     const drained = connection.drain();
     release.open();
-    await Promise.all([drained, loop]);
+    await loop;
+    proxy.restore();
+    await drained;
+    expect((await stage.counts(results)).ready).toBe(4);
     await stage.reaches(queue, { ready: 250 });
   });
 
@@ -76,7 +79,7 @@ onBothTransports((setup) => {
         ending.startsWith('start') && channel.start_consuming().then(() => connection.close());
       const drained = connection.drain();
       const ended = main || connection[Symbol.asyncDispose]();
-      await stage.reaches(queue, { ready: 246, consumers: 0 });
+      await stage.reaches(queue, { ready: 246, consumers: 2 });
       release.open();
       await Promise.all([drained, ended]);
       expect((await stage.counts(results)).ready).toBe(4);

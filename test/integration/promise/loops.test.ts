@@ -7,7 +7,7 @@ onBothTransports((setup) => {
     const queue = await stage.queue(300);
     const { channel } = await stage.open();
     const bodies: string[] = [];
-    for await (const [method, , body] of channel.consume(queue, { auto_ack })) {
+    for await (const [method, , body] of channel.consume(queue, { auto_ack, prefetch: 100 })) {
       if (!auto_ack) channel.basic_ack(method.delivery_tag);
       if (bodies.push(`${body}`) < 150) continue;
       await stage.reaches(queue, { ready: 50 });

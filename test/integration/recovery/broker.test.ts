@@ -25,7 +25,7 @@ test(
       const exchange = uniqueName();
       await channel.exchange_declare(exchange, 'fanout');
       await channel.queue_bind(queue, exchange);
-      const received = await collect();
+      const received = await collect(queue, { prefetch: 10 });
       for (const body of 'abc')
         await channel.basic_publish(exchange, '', body, { properties: { delivery_mode: 2 } });
       await until(() => received.length === 3);

@@ -81,11 +81,14 @@ describeBothApis((api) => {
     });
   }
 
-  test('a login that is now refused ends the connection after one try', async () => {
+  test('a login that is now refused is tried for outage_timeout, and then ends the connection', async () => {
     const user = `${vhost.name}-${api.name}-revoked`;
     await vhost.add_user(user, 'first');
     const credentials = new pika.PlainCredentials(user, 'first');
-    const { connection, proxy, events, cut, until } = await behindProxy(api, { credentials });
+    const { connection, proxy, events, cut, until } = await behindProxy(api, {
+      credentials,
+      recovery: { ...QUICK, outage_timeout: 0.5 },
+    });
     await cut();
     await vhost.add_user(user, 'second');
     proxy.restore();
@@ -94,7 +97,8 @@ describeBothApis((api) => {
       await connection.channel();
     });
     expect(error.cause ?? error).toBeInstanceOf(exceptions.ProbableAuthenticationError);
-    expect([connection.is_closed, proxy.accepted_count]).toEqual([true, 2]);
+    expect(connection.is_closed).toBe(true);
+    expect(proxy.accepted_count).toBeGreaterThan(2);
   });
 
   test('a credentials function is asked on each attempt', async () => {

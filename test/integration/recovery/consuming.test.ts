@@ -36,7 +36,7 @@ describeBothApis((api) => {
 
   test('tags keep rising, and a stale ack settles nothing', async () => {
     const { channel, queue, events, bounce, collect, feed, until, look } = await behindProxy(api);
-    const received = await collect();
+    const received = await collect(queue, { prefetch: 2 });
     await feed(queue, 'a', 'b');
     await until(() => received.length === 2);
     await bounce();
@@ -100,7 +100,7 @@ describeBothApis((api) => {
     expect([channel.is_open, channel.channel_number]).toEqual([true, number + 1]);
   });
 
-  test('with consumers it reopens by itself, and an ack wipes the slate', async () => {
+  test('with consumers it reopens by itself, and an ack resets the count of closes', async () => {
     const { channel, queue, collect, feed, until } = await behindProxy(api);
     const received = await collect();
     for (let round = 0; round < 4; round++) {
@@ -114,10 +114,11 @@ describeBothApis((api) => {
     expect(channel.consumer_tags).toHaveLength(1);
   });
 
-  test('three closes in a row end its consumers with the error', async () => {
-    const { channel, queue } = await behindProxy(api);
+  test('three closes in a row that return its message end a consumer with the error', async () => {
+    const { channel, queue, feed } = await behindProxy(api);
+    await feed(queue, 'never acked');
     const error = await failureOf(async () => {
-      const loop = channel.consume(queue, { inactivity_timeout: 0.01 });
+      const loop = channel.consume(queue);
       for (let closes = 0; closes < 3; closes++) {
         await loop.next();
         expect(channel.consumer_tags).toHaveLength(1);

@@ -73,11 +73,11 @@ describeBothApis((api) => {
   if (!api.blocks) {
     test('publishes wait out an outage, up to max_buffered_bytes', async () => {
       const { channel, queue, proxy, cut, publishAround } = await behindProxy(api, {
-        max_buffered_bytes: 2500,
+        max_buffered_bytes: 250_000,
       });
       await channel.confirm_delivery();
       await cut();
-      const bodies = [...'abc'].map((letter) => letter.repeat(1000));
+      const bodies = [...'abc'].map((letter) => letter.repeat(100_000));
       const outcomes = await publishAround('', bodies, () => proxy.restore());
       expect(outcomes).toEqual([null, null, expect.any(PublishNotSent)]);
       expect(await takeAll(channel, queue)).toEqual(bodies.slice(0, 2));

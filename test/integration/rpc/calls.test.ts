@@ -203,7 +203,7 @@ describe.concurrent.for([
     });
     await asked;
     const drained = connection.drain();
-    await stage.reaches(work, { ready: 1, consumers: 0 });
+    await stage.reaches(work, { ready: 1, consumers: 1 });
     release.open('answer');
     await drained;
     expect([replies, (await stage.counts(work)).ready]).toEqual([['answer'], 1]);

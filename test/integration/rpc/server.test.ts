@@ -160,7 +160,7 @@ onBothTransports((setup) => {
       await until(() => running === count);
       const serving = watched(server.serve_forever());
       const ended = ending === 'close' ? server.close() : connection.drain();
-      await stage.reaches(queue, { consumers: 0 });
+      await stage.reaches(queue, { ready: 5 - count });
       expect(serving.isPending).toBe(true);
       release.open('done');
       await Promise.all([ended, serving.promise, ...calls.slice(0, count)]);

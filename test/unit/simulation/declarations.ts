@@ -1,7 +1,7 @@
 // What the user declares, and what they may then expect of the broker and of the session's records.
 import assert from 'node:assert/strict';
 import { spec, type AMQPMethod } from '../../../src/codec/index.js';
-import type { SessionChannel } from '../../../src/recovery/session-channel.js';
+import type { SessionChannel } from '../../../src/session/channel.js';
 import { pick, type Rng } from '../../support/fuzz/index.js';
 import { Call } from './calls.js';
 import { keyOf } from './model-broker.js';
@@ -20,6 +20,7 @@ interface Entity {
 }
 
 interface Use {
+  isExclusive?: boolean;
   /** A consumer was asked for, which may have come and gone unseen. */
   wasAsked?: boolean;
   /** Its last consumer has ended. */
@@ -69,7 +70,9 @@ export class Declarations {
     if (choice < 3) {
       const declare = new Queue.Declare(0, pick([name, ''], rng), false, false, rng(2) === 0);
       declare.auto_delete = entity.autoDelete;
-      return ask(declare, ({ queue }) => queues.set(queue, entity));
+      return ask(declare, ({ queue }) =>
+        queues.set(queue, { ...entity, isExclusive: declare.exclusive }),
+      );
     }
     if (choice < 5 || exchanges.size === 0) {
       const declare = new Exchange.Declare(0, name, 'fanout', false, false, entity.autoDelete);
@@ -95,7 +98,7 @@ export class Declarations {
   }
 
   deletedBySomebodyElse(currentName: string) {
-    const { topology } = this.world.session;
+    const { topology } = this.world;
     for (const [name, queue] of this.queues) {
       if (topology.currentName(name) === currentName) queue.isUnsure = true;
     }
@@ -114,15 +117,16 @@ export class Declarations {
 
   /** `consumed` are the queues that have a live consumer. */
   check(consumed: Set<string>) {
-    const { broker, session } = this.world;
-    const { topology } = session;
+    const { broker, topology } = this.world;
     const lasting = new Set<string>();
-    for (const [name, { autoDelete, isDeleted, isUnsure, wasAsked, wasLeft }] of this.queues) {
+    for (const [name, { autoDelete, isDeleted, isUnsure, isExclusive, wasAsked, wasLeft }] of this
+      .queues) {
       if (isUnsure) continue;
       const isThere = broker.queues.has(topology.currentName(name));
       if (isDeleted) assert(!isThere && !topology.queues.has(name), `Queue ${name} is back`);
       else if (autoDelete && wasLeft) assert(!topology.queues.has(name), `${name} is on record`);
-      else if (!autoDelete || !wasAsked || consumed.has(name)) {
+      // An auto-delete queue that we do not consume comes back only when it is next used.
+      else if (!autoDelete || (isExclusive && !wasAsked) || consumed.has(name)) {
         assert(isThere, `Queue ${name} is missing`);
         lasting.add(name);
       }

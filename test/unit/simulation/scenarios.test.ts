@@ -1,7 +1,7 @@
 // Situations that are too large or too rare to leave to chance, over the model broker.
 import { expect, test } from 'vitest';
 import { spec, type AMQPMethod } from '../../../src/codec/index.js';
-import { Consumer } from '../../../src/recovery/consumer.js';
+import { Consumer } from '../../../src/session/consumer.js';
 import { seededRng } from '../../support/fuzz/index.js';
 import { publication, SETTINGS } from '../../support/scripted-core.js';
 import { Call } from './calls.js';
@@ -10,9 +10,15 @@ import { World } from './world.js';
 const { Basic, Channel, Connection, Exchange, Queue, Tx } = spec;
 
 function connected() {
-  const dialPlan = { hostCount: 1, attempts: 1, retryDelay: 0, freshLogins: false };
-  const policy = { republish: false, initialDelay: 50, maxDelay: 1000 };
-  const options = { hosts: [SETTINGS], dialPlan, policy, maxHeldBytes: 2 ** 28 };
+  const policy = { republish: false, initialDelay: 50, maxDelay: 1000, outageTimeout: 60_000 };
+  const dialPlan = { hostCount: 1, attempts: 1, retryDelay: 0, policy };
+  const options = {
+    hosts: [SETTINGS],
+    dialPlan,
+    recovers: true,
+    pingsAfterStall: true,
+    maxQueuedBytes: 2 ** 28,
+  };
   const trace: string[] = [];
   const world = new World(options, seededRng(1), (line) => trace.push(line));
   const { session, broker } = world;
@@ -29,12 +35,13 @@ function connected() {
   }
   function consume(queue: string, tag = 'consumer', on = channel) {
     const sink = {
-      delivered: () => undefined,
-      cancelled: (_: unknown, error: Error) => ends.push(error),
+      defaultPrefetch: () => 1,
+      subscribed: () => undefined,
+      wake: () => undefined,
       ended: (error: Error | null) => ends.push(error),
     };
-    const consumer = new Consumer(new Basic.Consume(0, queue, tag), 1, sink, session);
-    on.consumers.add(consumer, new Call('consume'));
+    const consumer = new Consumer(new Basic.Consume(0, queue, tag), null, sink, session.memory);
+    on.consume(consumer, new Call('consume'));
     return consumer;
   }
   function publish(body: string, exchange = '') {
@@ -64,27 +71,27 @@ test('thousands of channels, queues and consumers come back', () => {
   world.advance(100);
   world.advance(100);
   settle();
-  expect(session.isFlowing).toBe(true);
+  expect(session.state.kind === 'open').toBe(true);
   expect([...broker.queues.values()].filter(({ consumers }) => consumers.size === 1)).toHaveLength(
     1500,
   );
 });
 
 test('a long chain of auto-delete exchanges is forgotten with its last binding', () => {
-  const { topology } = connected().session;
+  const { topology } = connected().world;
   for (let n = 0; n < 20_000; n++) {
-    topology.record(new Exchange.Declare(0, `e${n}`, 'fanout', false, false, true), null);
-    topology.record(new Exchange.Bind(0, `e${n + 1}`, `e${n}`), null);
+    topology.record(new Exchange.Declare(0, `e${n}`, 'fanout', false, false, true), null, {});
+    topology.record(new Exchange.Bind(0, `e${n + 1}`, `e${n}`), null, {});
   }
-  topology.record(new Exchange.Delete(0, 'e20000'), null);
+  topology.record(new Exchange.Delete(0, 'e20000'), null, {});
   expect([topology.exchanges.size, topology.bindings.size]).toEqual([0, 0]);
 });
 
 test('channels that the broker closed and the user dropped are not kept', () => {
-  const { session, ask, settle } = connected();
+  const { world, session, ask, settle } = connected();
   const probes = Array.from({ length: 10 }, () => session.addChannel(null, 'unconfirmed'));
   for (const probe of probes) ask(new Queue.Declare(0, 'missing', true), probe);
-  settle();
+  world.calm(1);
   expect(session.channels.size).toBe(1);
 
   const reopening = ask(new Queue.Purge(0, 'q'), probes[0]);
@@ -96,21 +103,32 @@ test('channels that the broker closed and the user dropped are not kept', () => 
 });
 
 test("a consumer that is subscribing is not blamed for another call's refusal", () => {
-  const { world, broker, channel, ends, consume, publish, settle } = connected();
+  const { world, broker, ends, consume, publish, settle } = connected();
   const consumer = consume('q');
   settle();
+  const [subscription] = broker.queues.get('q')!.consumers;
+  subscription!.channel.cancel(subscription!);
+  settle();
+  while (consumer.state.kind === 'waiting') {
+    world.advance(1);
+    world.carry(1);
+  }
   publish('refused', 'missing');
-  consumer.core = null;
-  channel.reopener.subscribeMissing();
   world.calm(2000);
   expect([ends, broker.queues.get('q')?.consumers.size]).toEqual([[], 1]);
 });
 
-test('a consume that is listed behind the third close still subscribes', () => {
-  const { world, broker, ends, ask, consume, settle } = connected();
+test('a consume that is queued behind the third close still subscribes', () => {
+  const { world, broker, ends, ask, consume, publish, settle } = connected();
   consume('q', 'early');
-  settle();
-  for (let close = 0; close < 3; close++) ask(new Queue.Purge(0, 'missing'));
+  publish('unacked');
+  for (let close = 0; close < 2; close++) {
+    world.calm(1000);
+    ask(new Queue.Purge(0, 'missing'));
+    settle();
+  }
+  world.calm(1000);
+  ask(new Queue.Purge(0, 'missing'));
   consume('q', 'late');
   world.calm(5000);
   expect(ends).toMatchObject([{ reply_code: 404 }]);
@@ -130,7 +148,7 @@ test('a close ends when the call that it was waiting for gives up', () => {
   expect(closing.result).toBe('ok');
 });
 
-test('of two listed transactions, only the one that lost a publish is aborted', () => {
+test('of two queued transactions, only the one that lost a publish is aborted', () => {
   const { world, broker, channel, publish, settle, drop } = connected();
   channel.select(new Tx.Select(), new Call('select'));
   settle();
@@ -151,13 +169,16 @@ test('a consumer whose subscription brings the connection down is ended, and the
   const consumer = consume('q');
   settle();
   drop();
-  while (consumer.core?.isClosed) {
+  while (
+    consumer.state.kind !== 'active' ||
+    !(session.core && consumer.subscription?.core.pendingRequest instanceof Basic.Consume)
+  ) {
     world.advance(1);
     world.carry(1);
   }
   session.core!.method(0, new Connection.Close(540, 'NOT_IMPLEMENTED', 60, 20));
   world.calm(2000);
-  expect([ends, session.isFlowing]).toMatchObject([[{ reply_code: 540 }], true]);
+  expect([ends, session.state.kind === 'open']).toMatchObject([[{ reply_code: 540 }], true]);
 });
 
 test('a token is sent with update_secret before its nine seconds are over', () => {
@@ -175,7 +196,7 @@ test('a request that is lost with every connection is not sent for ever', () => 
   let losses = 0;
   for (; !call.done; losses++) {
     drop();
-    while (!session.isFlowing) {
+    while (session.isDown) {
       world.advance(5);
       world.carry(1);
     }
@@ -183,11 +204,11 @@ test('a request that is lost with every connection is not sent for ever', () => 
   expect([call.result, losses]).toMatchObject([{ name: 'StreamLostError' }, 4]);
 });
 
-test('a close that we provoked is mended, and the next call reports it once', () => {
+test('a close that we provoked is recovered from, and the next call reports it once', () => {
   const { world, session, channel } = connected();
   session.core!.method(0, new Connection.Close(540, 'NOT_IMPLEMENTED - basic.nack', 60, 120));
   world.calm(2000);
-  expect(session.isFlowing).toBe(true);
+  expect(session.state.kind === 'open').toBe(true);
   expect(() => channel.assertUsable()).toThrow('basic.nack');
   expect(() => channel.assertUsable()).not.toThrow();
 });

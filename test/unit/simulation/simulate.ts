@@ -16,11 +16,20 @@ const CALM = 30_000;
 export function simulate(seed: number, trace: (line: string) => void = () => undefined): string[] {
   const rng = seededRng(Math.imul(seed, 0x2545f491));
   const hosts = Array.from({ length: 1 + rng(2) }, () => SETTINGS);
-  const policy =
-    rng(8) === 0 ? null : { republish: rng(2) === 0, initialDelay: 50, maxDelay: 1000 };
-  const dialPlan = { hostCount: hosts.length, attempts: 1, retryDelay: 0, freshLogins: true };
-  const maxHeldBytes = pick([200, 2 ** 28], rng);
-  const world = new World({ hosts, dialPlan, policy, maxHeldBytes }, rng, trace);
+  const recovers = rng(8) > 0;
+  const policy = {
+    republish: rng(2) === 0,
+    initialDelay: 50,
+    maxDelay: 1000,
+    outageTimeout: 10_000,
+  };
+  const dialPlan = { hostCount: hosts.length, attempts: 1, retryDelay: 0, policy };
+  const maxQueuedBytes = pick([4000, 2 ** 28], rng);
+  const world = new World(
+    { hosts, dialPlan, recovers, pingsAfterStall: true, maxQueuedBytes },
+    rng,
+    trace,
+  );
   const user = new User(world, rng, rng(40) === 0);
   const { session } = world;
   const close = () => {
@@ -30,30 +39,32 @@ export function simulate(seed: number, trace: (line: string) => void = () => und
 
   session.connect(user.call('connect'));
   world.calm(100);
-  const faultEvery = pick([15, 40, 100], rng) * (policy ? 1 : 4);
+  const faultEvery = pick([15, 40, 100], rng) * (recovers ? 1 : 4);
   const closeAt = rng(STEPS * 5);
   for (let step = 0; step < STEPS; step++) {
     if (step === closeAt) close();
     if (rng(3) > 0) user.act();
     if (rng(3) > 0) world.carry(5);
     if (rng(3) === 0)
-      world.advance(session.isFlowing && !world.link?.isSilent ? rng(20) : rng(900));
+      world.advance(session.state.kind === 'open' && !world.link?.isSilent ? rng(20) : rng(900));
     if (rng(faultEvery) === 0) user.declarations.deletedBySomebodyElse(world.fault() ?? '');
-    if (rng(10) === 0) user.answerCancels();
   }
 
   trace('calm');
+  // A binding to another's missing exchange is tried for ever, on purpose.
+  const activity = () =>
+    world.events.filter(({ type }) => type !== 'retrying').length + user.calls.length;
   // Exclusive consumers keep others waiting in turn, and each wait ends in events of its own.
-  for (let seen = -1, round = 0; seen < world.events.length + user.calls.length; round++) {
+  for (let seen = -1, round = 0; seen < activity(); round++) {
     assert(round < 50, 'Something is tried for ever');
-    seen = world.events.length + user.calls.length;
+    seen = activity();
     world.calm(CALM);
-    user.answerCancels();
-    if (session.isRecovering) seen = -1;
+    user.emptyFailingConsumers();
+    if (session.isDown) seen = -1;
   }
   for (const call of user.calls) call.check();
   if (session.isOpen) {
-    assert(session.isFlowing, 'The session has not recovered');
+    assert(!session.isDown, 'The session has not recovered');
     user.checkAtRest();
     if (rng(2) === 0) removeEverything(world, user);
   }
@@ -63,7 +74,12 @@ export function simulate(seed: number, trace: (line: string) => void = () => und
   user.checkAtEnd();
   assert(session.isClosed && world.link === null, 'The link is still open');
   assert.deepEqual(
-    [session.deadline, session.heldBytes, session.backlogBytes, session.channels.size],
+    [
+      session.deadline,
+      session.memory.queuedBytes,
+      session.memory.backlogBytes,
+      session.channels.size,
+    ],
     [Infinity, 0, 0, 0],
   );
   for (const event of world.events) {
@@ -80,7 +96,7 @@ export function simulate(seed: number, trace: (line: string) => void = () => und
 
 function removeEverything(world: World, user: User) {
   const { session } = world;
-  const { exchanges, queues, bindings, aliases } = session.topology;
+  const { exchanges, queues, bindings, aliases } = world.topology;
   for (const consumer of user.consumers) user.stop(consumer);
   const channel = session.addChannel(null, 'unconfirmed');
   for (const name of queues.keys()) channel.request(new Queue.Delete(0, name), user.call('delete'));
@@ -89,5 +105,5 @@ function removeEverything(world: World, user: User) {
   }
   world.calm(2000);
   assert.deepEqual([...exchanges.keys(), ...queues.keys(), ...bindings.keys(), ...aliases], []);
-  assert.equal(session.backlogBytes, 0);
+  assert.equal(session.memory.backlogBytes, 0);
 }

@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import * as errors from '../../../src/base/exceptions.js';
 import { spec, type AMQPMethod } from '../../../src/codec/index.js';
-import { Consumer } from '../../../src/recovery/consumer.js';
-import type { SessionChannel } from '../../../src/recovery/session-channel.js';
+import { Consumer } from '../../../src/session/consumer.js';
+import type { SessionChannel } from '../../../src/session/channel.js';
 import { pick, type Rng } from '../../support/fuzz/index.js';
 import { Call } from './calls.js';
 import { Declarations } from './declarations.js';
@@ -27,8 +27,6 @@ interface UserConsumer {
   owner: UserChannel;
   call: Call;
   ends: (Error | null)[];
-  /** The broker's cancel, which the API layers answer with one of their own. */
-  cancelled: Error | null;
   isStopped: boolean;
   /** Whether its queue had no cause to be gone when the consumer failed. */
   hadSolidQueue?: boolean;
@@ -92,28 +90,30 @@ export class User implements Witness {
     }
   }
 
-  /** Answers the broker's cancels, as the API layers do. */
-  answerCancels() {
-    for (const one of this.consumers) if (one.cancelled) this.stop(one);
+  /** A failing consumer ends only once its backlog has been taken. */
+  emptyFailingConsumers() {
+    for (const one of this.consumers) while (one.consumer.state.kind === 'failing') this.take(one);
   }
 
   stop(one: UserConsumer | undefined) {
     if (!one || one.ends.length > 0) return;
     one.isStopped = true;
-    one.owner.channel.consumers.cancel(one.consumer, this.call(`cancel ${one.consumer.tag}`));
+    const call = this.call(`cancel ${one.consumer.tag}`);
+    one.owner.channel.consumers.cancel(one.consumer, (unhandled) => call.resolve(unhandled));
   }
 
   /** What holds once the faults are over and the session is open. */
   checkAtRest() {
-    const { session, link } = this.world;
+    const { world } = this;
+    const { session, link } = world;
     const remote = [...link!.remote.channels.values()];
     const live = this.consumers.filter(({ ends }) => ends.length === 0);
     const expected = live.map(({ consumer: { tag, consume, prefetch }, owner }) =>
-      [owner.channel.number, tag, session.topology.currentName(consume.queue), prefetch].join(),
+      [owner.channel.number, tag, world.topology.currentName(consume.queue), prefetch].join(),
     );
     const actual = remote.flatMap(({ number, consumers }) =>
       [...consumers.values()].map(({ tag, queue, prefetch }) =>
-        [number, tag, queue.name, prefetch].join(),
+        [number, tag.replace(/\.\d+$/, ''), queue.name, prefetch].join(),
       ),
     );
     assert.deepEqual(actual.sort(), expected.sort());
@@ -125,12 +125,12 @@ export class User implements Witness {
     for (const { unacked } of remote) {
       for (const { id } of unacked.values()) assert(!this.verdicts.has(id), `${id} is unsettled`);
     }
-    if (session.policy)
+    if (session.recovery)
       this.declarations.check(new Set(live.map((one) => one.consumer.consume.queue)));
   }
 
   checkAtEnd() {
-    const { policy } = this.world.session;
+    const policy = this.world.session.recovery?.policy;
     for (const call of this.calls) call.check();
     for (const [id, { call, applied, returned, isConfirmed }] of this.publishes) {
       const { result } = call;
@@ -148,22 +148,14 @@ export class User implements Witness {
     for (const one of this.consumers) this.checkEnd(one);
   }
 
-  private checkEnd({
-    consumer,
-    owner,
-    call,
-    ends,
-    cancelled,
-    isStopped,
-    hadSolidQueue,
-  }: UserConsumer) {
+  private checkEnd({ consumer, owner, call, ends, isStopped, hadSolidQueue }: UserConsumer) {
     const { broker, session, events } = this.world;
     assert(ends.length === 1, `${consumer.tag} ended ${ends.length} times`);
-    const error = cancelled ?? ends[0];
+    const error = ends[0];
     if (!error) {
       const wasAsked = isStopped || owner.channel.closedByUser;
       assert(wasAsked || call.result !== 'ok', `${consumer.tag} ended in silence`);
-    } else if (session.policy && hadSolidQueue) {
+    } else if (session.recovery && hadSolidQueue) {
       const struckOut = error instanceof errors.ChannelClosedByBroker && broker.channelCloses >= 3;
       const wasTold = events.some(
         (event) => event.type === 'recovery_failed' && event.error === error,
@@ -234,36 +226,40 @@ export class User implements Witness {
     const known = declarations.queues.get(queue) ?? { wasAsked: false, wasLeft: false };
     known.wasAsked = true;
     const request = new Basic.Consume(0, queue, tag, false, rng(5) === 0, rng(12) === 0);
+    let wasAccepted = false;
     const sink = {
-      delivered: () => undefined,
-      cancelled: (_: unknown, error: Error) => {
-        one.cancelled = error;
-        // An auto-delete queue can go while its consumer is parked.
-        one.hadSolidQueue ??=
-          declarations.isSolid(queue) && !declarations.queues.get(queue)?.autoDelete;
-      },
+      defaultPrefetch: () => 0,
+      subscribed: () => (wasAccepted = true),
+      wake: () => undefined,
       ended: (error: Error | null) => {
         one.ends.push(error);
-        one.hadSolidQueue ??= declarations.isSolid(queue);
+        // An auto-delete queue can go while the broker has cancelled its consumer.
+        const mayBeGone =
+          error instanceof errors.ConsumerCancelled && declarations.queues.get(queue)?.autoDelete;
+        one.hadSolidQueue = declarations.isSolid(queue) && !mayBeGone;
         const others = this.consumers.filter((other) => other.consumer.consume.queue === queue);
         const isLast = others.every(
           ({ ends, call }) => ends.length > 0 || call.result === 'waiting',
         );
-        if (consumer.counted && isLast) known.wasLeft = true;
+        if (wasAccepted && isLast) known.wasLeft = true;
       },
     };
-    const consumer = new Consumer(request, pick([0, 2, 5], rng), sink, this.world.session);
+    const consumer = new Consumer(
+      request,
+      pick([null, 2, 5], rng),
+      sink,
+      this.world.session.memory,
+    );
     const call = this.call<undefined>(`consume ${tag}`);
     const one: UserConsumer = {
       consumer,
       owner,
       call,
       ends: [],
-      cancelled: null,
       isStopped: false,
     };
     this.consumers.push(one);
-    owner.channel.consumers.add(consumer, call);
+    owner.channel.consume(consumer, call);
   }
 
   private receive() {
@@ -271,7 +267,11 @@ export class User implements Witness {
       this.consumers.filter(({ consumer }) => consumer.backlog.length > 0),
       this.rng,
     );
-    const delivery = (one as UserConsumer | undefined)?.consumer.take();
+    if (one) this.take(one);
+  }
+
+  private take(one: UserConsumer) {
+    const delivery = one.owner.channel.consumers.take(one.consumer);
     if (delivery) this.hand(one.owner, one, delivery[0], one.consumer.consume.no_ack);
   }
 
@@ -308,7 +308,7 @@ export class User implements Witness {
         ({ tag }) => multiple && tag < chosen.tag && channel.core?.acks.isOpen(tag),
       );
       this.world.trace(`${verdict} ${chosen.id}, tag ${chosen.tag}${multiple ? ', multiple' : ''}`);
-      const isSent = channel.settle(chosen.tag, kind, multiple, requeue);
+      const isSent = channel.deliveries.settle(chosen.tag, kind, multiple, requeue);
       for (const one of isSent ? [...earlier, chosen] : [chosen]) {
         const deed = { applied: 0, verdict };
         one.isSettled = true;
@@ -324,7 +324,7 @@ export class User implements Witness {
     transactions.at(-1)!.end = end;
     transactions.push({ deeds: [] });
     if (commits) channel.commit(end);
-    else channel.request(new Tx.Rollback(), end);
+    else channel.rollBack(end);
   }
 
   private askSomething(owner: UserChannel) {

@@ -1,8 +1,9 @@
 // All that is outside a session: a fake clock, links that fail at any byte, and the model broker.
 import assert from 'node:assert/strict';
 import type { ConnectionCore } from '../../../src/protocol/connection-core.js';
-import { Session, type SessionEvent, type SessionHost } from '../../../src/recovery/session.js';
-import type { SessionOptions } from '../../../src/recovery/session.js';
+import { Topology } from '../../../src/session/recovery/topology.js';
+import { Session, type SessionEvent, type SessionHost } from '../../../src/session/session.js';
+import type { SessionOptions } from '../../../src/session/session.js';
 import { pick, type Rng } from '../../support/fuzz/index.js';
 import { LOGIN } from '../../support/scripted-core.js';
 import { ModelBroker, Refusal } from './model-broker.js';
@@ -38,6 +39,12 @@ export class World implements SessionHost {
     this.session = new Session(options, this);
   }
 
+  /** With recovery off there are no records, which is what an empty topology says. */
+  get topology() {
+    return this.session.recovery?.topology ?? new Topology(this.now);
+  }
+
+  peer = () => null;
   now = () => this.time;
   random = () => this.rng(1000) / 1000;
   connected = () => undefined;
@@ -48,7 +55,7 @@ export class World implements SessionHost {
     else this.later(20, () => waiter.resolve(login));
   };
 
-  dial(_host: number, core: ConnectionCore, opened: () => void) {
+  dial(_host: number, _avoid: readonly string[], core: ConnectionCore, opened: () => void) {
     assert(this.link === null, 'A second link was opened');
     const remote = new ModelConnection(this.broker, this.rng, this.trace);
     this.link = { core, remote, opened, unsent: [], isSilent: false };

@@ -1,0 +1,192 @@
+import { rejectionAtCallSite } from '../base/call-site.js';
+import { callable } from '../base/checks.js';
+import { inCleanContext } from '../base/context.js';
+import type { Bound } from '../base/keywords.js';
+import { clearTimer, endOfTick, nextTurn, setTimer, type Timer } from '../base/timers.js';
+import type { Waiter } from '../base/waiter.js';
+import { publishOutcome, type Adapter, type Call } from '../client/adapter.js';
+import type { Binder, Checks, Limits, WaitingSignature } from '../client/calls.js';
+import { ConnectionDriver, type DriverOptions } from '../client/driver.js';
+import type { CredentialsProvider } from '../parameters/credentials.js';
+import type { Publication } from '../protocol/publication.js';
+import type { SessionChannel } from '../session/channel.js';
+import type { Address, Transport, TransportEvents } from '../transport/transport.js';
+import { Deadlines, DEFAULT_TIMEOUT, PromisedCall } from './deadlines.js';
+
+/** Milliseconds for which the library's loops run before they let the event loop have a turn. */
+const TURN_LENGTH = 5;
+
+export const DONE = Promise.resolve();
+
+/** Waits with promises, runs user code from the event loop, and writes once a tick. */
+export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'> {
+  readonly defaultTimeout = DEFAULT_TIMEOUT;
+  readonly closeTimeout = null;
+  /** How many consumers have nothing to do. Their next message may be behind another's backlog. */
+  idleConsumers = 0;
+  private readonly deadlines = new Deadlines(this.session, () => this.send());
+  private flushIsPlanned = false;
+  private timer: Timer | undefined;
+  private timerAt = Infinity;
+  private turnEnds = 0;
+  private turnIsTimed = false;
+
+  constructor(options: DriverOptions) {
+    super(options, true);
+  }
+
+  binderOf<C extends Checks>(signature: WaitingSignature<C>): Binder<Bound<C> & Limits> {
+    return signature.promise;
+  }
+
+  begin<T>(name: string, { signal }: Limits): Call<T> {
+    signal?.throwIfAborted();
+    return new PromisedCall<T>(this.session, name);
+  }
+
+  wait<T>(call: Call<T>, { timeout, signal = null }: Limits): Promise<T> {
+    return this.follow(call as PromisedCall<T>, timeout, signal);
+  }
+
+  /** Makes a call whose arguments are checked already. What `start` throws is thrown. */
+  call<T>(name: string, limits: Limits, start: (call: Call<T>) => void): Promise<T> {
+    const call = this.begin<T>(name, limits);
+    start(call);
+    return this.wait(call, limits);
+  }
+
+  publish(
+    channel: SessionChannel,
+    publication: Publication,
+    timeout: number | null,
+    signal: AbortSignal | null,
+  ): Promise<void> {
+    const now = this.now();
+    signal?.throwIfAborted();
+    channel.assertUsable();
+    if (now > this.timerAt) this.session.checkForStall(now);
+    if (channel.publisher.tryUnconfirmed(publication)) {
+      this.send();
+      return this.turnIsOver(now) ? this.nextTurn() : DONE;
+    }
+    const call = new PromisedCall<undefined>(this.session, 'basic_publish', publishOutcome);
+    channel.publisher.publish(publication, call);
+    return this.follow(call, timeout, signal);
+  }
+
+  refuse(error: unknown): Promise<never> {
+    return rejectionAtCallSite(error);
+  }
+
+  send(): void {
+    if (this.flushIsPlanned) return;
+    this.flushIsPlanned = true;
+    endOfTick(this.endTick);
+  }
+
+  checkCallback(callback: unknown, name: string): void {
+    callable(callback, name);
+  }
+
+  /** What `callback` throws becomes an unhandled rejection, and harms nothing of the library's. */
+  dispatch(callback: () => unknown): void {
+    void runSoon(callback);
+  }
+
+  runListener(listener: () => unknown): void {
+    void runSoon(listener);
+  }
+
+  warn(code: string, message: string): void {
+    this.runListener(() => this.platform.warn(code, message));
+  }
+
+  /**
+   * Whether a loop has run for so long that it should wait for {@link nextTurn}. Promises that are
+   * ready at once would otherwise keep acks, heartbeats and signals waiting to the very end.
+   */
+  turnIsOver(now = this.now()): boolean {
+    if (now <= this.turnEnds) return false;
+    if (this.turnIsTimed) return true;
+    this.turnIsTimed = true;
+    this.turnEnds = now + TURN_LENGTH;
+    nextTurn(this.endTurn);
+    return false;
+  }
+
+  nextTurn(): Promise<void> {
+    return new Promise((resolve) => nextTurn(resolve));
+  }
+
+  /** Decides anew whether to slow reading, after a backlog has shrunk or a consumer has run dry. */
+  repace(): void {
+    this.pace(this.deadlines.waiting > 0 || this.idleConsumers > 0);
+  }
+
+  protected openTransport(address: Address, events: TransportEvents): Transport {
+    return this.platform.transportFor(this.place)(address, events);
+  }
+
+  protected ask(provider: CredentialsProvider, waiter: Waiter<unknown>): void {
+    void runSoon(provider)
+      .then(
+        (answer) => waiter.resolve(answer),
+        (error: unknown) => waiter.reject(error as Error),
+      )
+      .finally(() => this.send());
+  }
+
+  protected afterEvent(): void {
+    // At once, so that no timer is left when `close()` resolves.
+    if (this.session.isClosed) this.setTimer();
+    this.send();
+  }
+
+  private follow<T>(
+    call: PromisedCall<T>,
+    timeout: number | null,
+    signal: AbortSignal | null,
+  ): Promise<T> {
+    call.limit(this.deadlines, timeout, signal);
+    this.send();
+    return call.promise;
+  }
+
+  private readonly endTurn = (): void => {
+    this.turnIsTimed = false;
+  };
+
+  private readonly endTick = (): void => {
+    this.flush();
+    this.flushIsPlanned = false;
+    this.deadlines.startClocks();
+    this.repace();
+    this.setTimer();
+  };
+
+  /** A timer that is set too early is left to fire: that is cheaper than moving it for each call. */
+  private setTimer(): void {
+    const at = Math.min(this.session.deadline, this.deadlines.next);
+    if (at >= this.timerAt && !this.session.isClosed) return;
+    clearTimer(this.timer);
+    this.timerAt = at;
+    if (at !== Infinity) this.timer = setTimer(this.timerFired, at - this.now());
+  }
+
+  /** After a stall, the answer may be waiting in the socket, so reading comes before giving up. */
+  private readonly timerFired = (): void => {
+    nextTurn(() => {
+      const now = this.now();
+      clearTimer(this.timer);
+      this.timerAt = Infinity;
+      this.tick(now);
+      this.deadlines.expire(now);
+      this.send();
+    });
+  };
+}
+
+/** Runs user code once the library's current work is done, in an async context of its own. */
+export function runSoon(userCode: () => unknown): Promise<unknown> {
+  return DONE.then(() => inCleanContext(userCode));
+}

@@ -1,0 +1,67 @@
+/** Flushes connections when the process exits, and keeps it from losing messages in silence. */
+import { writeSync } from 'node:fs';
+import { endOfTick } from '../base/timers.js';
+import type { ExitCheck } from './platform.js';
+
+const checks = new Set<ExitCheck>();
+let afterClosing: (() => void) | undefined;
+let isInstalled = false;
+let hasBegun = false;
+let isOvertaken = false;
+/** Whether the event loop has run empty, as opposed to the program calling `process.exit()`. */
+let ranOutOfWork = false;
+
+/** Has `check` run at exit. Returns the function that takes that back. */
+export function watchExit(check: ExitCheck): () => void {
+  install();
+  for (const other of checks) if (other.isOver()) checks.delete(other);
+  checks.add(check);
+  return () => void checks.delete(check);
+}
+
+/** Has `run` called at exit, once the connections are closed. */
+export function afterExitHook(run: () => void): void {
+  install();
+  afterClosing = run;
+}
+
+/** Whether the connections are being closed at exit. */
+export function isExiting(): boolean {
+  return hasBegun;
+}
+
+function install(): void {
+  if (isInstalled) return;
+  isInstalled = true;
+  process.on('exit', closeAll).on('newListener', noteListener);
+  process.on('beforeExit', () => (ranOutOfWork = true));
+}
+
+/** Moves behind the program's own 'exit' listeners, which may still want to publish. */
+export function keepExitHookLast(): void {
+  if (!isOvertaken) return;
+  isOvertaken = false;
+  process.off('exit', closeAll).on('exit', closeAll);
+}
+
+/** Node tells of a listener before it adds it, so moving has to wait for the next call or tick. */
+function noteListener(event: string | symbol, listener: unknown): void {
+  if (event !== 'exit' || listener === closeAll) return;
+  isOvertaken = true;
+  endOfTick(keepExitHookLast);
+}
+
+function closeAll(): void {
+  hasBegun = true;
+  for (const check of checks) {
+    const problem = check.run(ranOutOfWork);
+    if (problem === null) continue;
+    process.exitCode ||= 1;
+    try {
+      writeSync(2, `pika-ts: ${problem}\n`);
+    } catch {
+      // Nobody reads stderr, and the other connections have yet to be flushed.
+    }
+  }
+  afterClosing?.();
+}

@@ -1,0 +1,210 @@
+import type { Buffer } from 'node:buffer';
+import { Fifo } from '../base/fifo.js';
+import { checkTransition, type After, type Transitions } from '../base/state-machine.js';
+import type { BasicProperties } from '../codec/properties.js';
+import type { Basic } from '../codec/spec.js';
+import type { AckLedger, Settlement } from '../protocol/ack-ledger.js';
+import type { ChannelCore } from '../protocol/channel-core.js';
+import { StreamPosition } from './queue-types.js';
+
+/** A message as a consumer gets it. */
+export type Delivery = [method: Basic.Deliver, properties: BasicProperties, body: Buffer];
+
+/** The API's side of a consumer. Its methods are called synchronously, and so run no user code. */
+export interface ConsumerSink {
+  /** Whether user code is working on a message. Only the promise API keeps count of that. */
+  readonly isBusy?: boolean;
+  /** Returns the prefetch to use if the program has chosen none. */
+  defaultPrefetch(): number;
+  /** The broker has accepted the consumer for the first time. */
+  subscribed(): void;
+  /** There may be a message to take, or the consumer may have stopped. */
+  wake(): void;
+  /** The consumer is gone. The error is `null` if the program asked for that. */
+  ended(error: Error | null): void;
+}
+
+/** One `basic.consume` that the broker has been sent. */
+export interface Subscription {
+  readonly core: ChannelCore;
+  /** The consumer's tag on the wire, which can differ from the one that the user holds. */
+  readonly tag: string;
+}
+
+export type ConsumerState =
+  /** The user's call waits in the send queue. */
+  | { readonly kind: 'queued' }
+  /** The user's call waits for `consume-ok`. */
+  | { readonly kind: 'subscribing'; readonly subscription: Subscription }
+  | { readonly kind: 'active'; readonly subscription: Subscription }
+  /** The broker has lost it. It subscribes again as soon as its channel is open. */
+  | { readonly kind: 'unsubscribed' }
+  /** Its queue cannot be consumed now. Recovery keeps checking. */
+  | { readonly kind: 'waiting' }
+  /** It cannot go on. It hands over its backlog, and then ends with the error. */
+  | { readonly kind: 'failing'; readonly error: Error }
+  /** It hands nothing over and its acks are held back, because it is about to be stopped. */
+  | {
+      readonly kind: 'paused';
+      readonly subscription: Subscription | null;
+      readonly thenCancel: boolean;
+    }
+  /** It waits for the broker to confirm that it is gone. */
+  | { readonly kind: 'cancelling'; readonly waiters: ((unhandled: Delivery[]) => void)[] }
+  | { readonly kind: 'ended' };
+
+const ESTABLISHED = ['active', 'unsubscribed', 'waiting'] as const;
+const NEW = ['queued', 'subscribing'] as const;
+
+export const CONSUMER_TRANSITIONS = {
+  subscribe: { from: ['queued'], to: 'subscribing' },
+  accepted: { from: ['subscribing'], to: 'active' },
+  'repeat call': { from: ['subscribing'], to: 'queued' },
+  'channel lost': { from: ['active'], to: 'unsubscribed' },
+  'queue unavailable': { from: ['active', 'unsubscribed'], to: 'waiting' },
+  'queue available': { from: ['waiting'], to: 'unsubscribed' },
+  resubscribe: { from: ['unsubscribed'], to: 'active' },
+  fail: { from: ESTABLISHED, to: 'failing' },
+  pause: { from: [...ESTABLISHED, 'failing'], to: 'paused' },
+  cancel: { from: ['subscribing', 'active', 'paused'], to: 'cancelling' },
+  end: { from: [...NEW, ...ESTABLISHED, 'failing', 'paused', 'cancelling'], to: 'ended' },
+} as const satisfies Transitions<ConsumerState>;
+
+type Event = keyof typeof CONSUMER_TRANSITIONS;
+
+/** About what a delivery takes in memory besides its body. */
+const DELIVERY_OVERHEAD = 600;
+
+/** One consumer, across every instance of its channel, with the messages that it holds. */
+export class Consumer {
+  /** Deliveries that have not been handed to the user. */
+  readonly backlog = new Fifo<Delivery>();
+  /** `asking` holds the backlog back until the broker has said whether the queue is a stream. */
+  queueType: 'unknown' | 'asking' | 'stream' | 'other' = 'unknown';
+  readonly position: StreamPosition;
+  /** Whether the queue is known to deliver to one consumer at a time, in order. */
+  isSingleActive = false;
+  /** Messages to give back once the broker has stopped, or they would come straight back. */
+  readonly toGiveBack = new Map<number, Settlement>();
+  /** How often in a row a close of the channel has returned its messages. */
+  strikes = 0;
+  /** Deliveries that the broker took back while user code was running. */
+  private readonly takenBack = new Map<number, 'taken back' | 'settled too late'>();
+  /** The tags of its deliveries. Settled ones are weeded out in bulk, so an ack costs nothing. */
+  private tags: number[] = [];
+  private weedAt = 64;
+  private current: ConsumerState = { kind: 'queued' };
+
+  constructor(
+    public consume: Basic.Consume,
+    /** `null` until it subscribes, unless the program has chosen one for this consumer. */
+    public prefetch: number | null,
+    readonly sink: ConsumerSink,
+    private readonly memory: { backlogBytes: number },
+  ) {
+    this.position = new StreamPosition(consume);
+  }
+
+  get state(): ConsumerState {
+    return this.current;
+  }
+
+  get tag(): string {
+    return this.consume.consumer_tag;
+  }
+
+  get subscription(): Subscription | null {
+    const state = this.current;
+    const hasOne =
+      state.kind === 'subscribing' || state.kind === 'active' || state.kind === 'paused';
+    return hasOne ? state.subscription : null;
+  }
+
+  /** Whether the user still wants its messages. */
+  get isWanted(): boolean {
+    const { kind } = this.current;
+    return kind !== 'paused' && kind !== 'cancelling' && kind !== 'ended';
+  }
+
+  /** Whether the broker has accepted it once, and it is meant to go on. */
+  get isEstablished(): boolean {
+    return (ESTABLISHED as readonly string[]).includes(this.current.kind);
+  }
+
+  /** Whether {@link take} has a message. */
+  get hasNext(): boolean {
+    return this.backlog.length > 0 && this.isWanted && this.queueType !== 'asking';
+  }
+
+  /** The only way in which the state changes. */
+  move<E extends Event>(
+    event: E,
+    next: After<ConsumerState, typeof CONSUMER_TRANSITIONS, E>,
+  ): void {
+    checkTransition(CONSUMER_TRANSITIONS, this.current, event);
+    this.current = next;
+  }
+
+  push(delivery: Delivery, acks: AckLedger): void {
+    this.backlog.push(delivery);
+    this.count(delivery, 1);
+    if (this.consume.no_ack) return;
+    if (this.tags.length >= this.weedAt) this.weedAt = 2 * this.unackedTags(acks).length + 64;
+    this.tags.push(delivery[0].delivery_tag);
+  }
+
+  /** Returns the next delivery to hand to the user. */
+  take(): Delivery | undefined {
+    if (!this.hasNext) return undefined;
+    const delivery = this.backlog.shift() as Delivery;
+    this.count(delivery, -1);
+    if (this.queueType === 'stream') this.position.handedOver(delivery[1]);
+    return delivery;
+  }
+
+  takeBacklog(): Delivery[] {
+    const deliveries = this.backlog.takeAll();
+    for (const delivery of deliveries) this.count(delivery, -1);
+    return deliveries;
+  }
+
+  /** Returns the tags that the broker counts against its prefetch, the backlog's included. */
+  unackedTags(acks: AckLedger): readonly number[] {
+    return (this.tags = this.tags.filter((tag) => acks.isUnacked(tag)));
+  }
+
+  /** The broker is taking back what is unacked. Returns whether this consumer had any. */
+  revoke(acks: AckLedger): boolean {
+    if (this.consume.no_ack) return false;
+    const unacked = this.unackedTags(acks);
+    const backlogStart = this.takeBacklog()[0]?.[0].delivery_tag ?? Infinity;
+    for (const tag of this.sink.isBusy ? unacked : []) {
+      if (tag < backlogStart) this.takenBack.set(tag, 'taken back');
+    }
+    this.tags = [];
+    this.toGiveBack.clear();
+    return unacked.length > 0;
+  }
+
+  /** The user has settled `tag` after the broker took it back, if it was this consumer's. */
+  settledTooLate(tag: number): void {
+    if (this.takenBack.has(tag)) this.takenBack.set(tag, 'settled too late');
+  }
+
+  /** Returns what became of a delivery that the broker took back from running user code. */
+  fateOf(tag: number): 'taken back' | 'settled too late' | undefined {
+    return this.takenBack.get(tag);
+  }
+
+  /** User code is done with a delivery. */
+  finished(tag: number): void {
+    if (this.takenBack.size === 0) return;
+    if (this.sink.isBusy) this.takenBack.delete(tag);
+    else this.takenBack.clear();
+  }
+
+  private count(delivery: Delivery, sign: number): void {
+    if (this.prefetch !== 0) return;
+    this.memory.backlogBytes += sign * (delivery[2].length + DELIVERY_OVERHEAD);
+  }
+}

@@ -1,0 +1,491 @@
+import { ConsumerCancelled, DuplicateConsumerTag } from '../base/exceptions.js';
+import { NOBODY, type Caller, type Waiter } from '../base/waiter.js';
+import { amend } from '../codec/method.js';
+import { Basic } from '../codec/spec.js';
+import type { Settlement } from '../protocol/ack-ledger.js';
+import type { ChannelCore, Reply } from '../protocol/channel-core.js';
+import { isTemporary } from '../protocol/refusals.js';
+import type { Consumer, Delivery, Subscription } from './consumer.js';
+import type { Deliveries } from './deliveries.js';
+import { askIsStream, streamOffset, type QueueTypes } from './queue-types.js';
+import type { Recovery } from './recovery/recovery.js';
+import type { LostConsumer } from './recovery/resubscribe.js';
+import type { Requests } from './requests.js';
+import type { Script, ScriptRunner } from './scratch-channel.js';
+
+/** After this many closes in a row that return its messages, with no ack between, a consumer ends. */
+const MAX_STRIKES = 3;
+
+/** What consumers need of the session. */
+export interface ConsumersHost extends ScriptRunner {
+  readonly recovery: Recovery | null;
+  readonly queueTypes: QueueTypes;
+  now(): number;
+}
+
+/** What consumers need of their channel. */
+export interface ConsumingChannel {
+  readonly core: ChannelCore | null;
+  /** Subscribes the consumers that the broker lacks, and sends what can be sent. */
+  advance(): void;
+  /** Closes the instance and opens another. Returns `false` if that cannot be done unnoticed. */
+  restart(done: () => void): boolean;
+}
+
+/** The consumers of one channel: subscribing, stopping, and what happens when the broker does. */
+export class Consumers {
+  /** By the tag that the user holds. */
+  private readonly byTag = new Map<string, Consumer>();
+  /** By the tag on the wire, for the current instance of the channel. */
+  private readonly onWire = new Map<string, Consumer>();
+  /** For a consumer whose queue's type is being asked: what to do once that is known. */
+  private readonly whenTypeIsKnown = new Map<Consumer, (() => void)[]>();
+  /** Whether a consumer may be in the state `unsubscribed`, which spares a search. */
+  private someAreUnsubscribed = false;
+
+  constructor(
+    private readonly host: ConsumersHost,
+    private readonly channel: ConsumingChannel,
+    private readonly requests: Requests,
+    private readonly deliveries: Deliveries,
+  ) {}
+
+  get all(): Consumer[] {
+    return [...this.byTag.values()];
+  }
+
+  withTag(tag: string): Consumer | undefined {
+    return this.byTag.get(tag);
+  }
+
+  /** Whether any consumer needs the channel to be open. */
+  get needChannel(): boolean {
+    return this.all.some((consumer) => consumer.isEstablished);
+  }
+
+  // Subscribing
+
+  add(consumer: Consumer, caller: Caller<undefined>): void {
+    if (this.byTag.has(consumer.tag)) {
+      throw new DuplicateConsumerTag(`This channel already has a consumer '${consumer.tag}'`);
+    }
+    this.byTag.set(consumer.tag, consumer);
+    this.deliveries.consumers.add(consumer);
+    const { requests, host } = this;
+    const named = (): Basic.Consume => requests.withQueueName(consumer.consume);
+    const seeksEnd = this.streamEndFinder(consumer);
+    requests.submit({
+      caller,
+      mustWait: (core) => !!host.recovery?.holdsRequest(named()) || seeksEnd(named(), core),
+      send: (core, waiter) => {
+        if (consumer.state.kind !== 'queued') {
+          caller.resolve(undefined);
+          return;
+        }
+        consumer.consume = named();
+        consumer.isSingleActive = host.queueTypes.singleActive.has(consumer.consume.queue);
+        if (host.queueTypes.readsStream(consumer.consume)) consumer.queueType = 'stream';
+        const subscription = this.subscribe(core, consumer, waiter);
+        consumer.move('subscribe', { kind: 'subscribing', subscription });
+      },
+      answered: () => {
+        const { state } = consumer;
+        if (state.kind === 'subscribing') {
+          consumer.move('accepted', { kind: 'active', subscription: state.subscription });
+          consumer.sink.subscribed();
+        }
+        if (caller.done) this.cancel(consumer, () => undefined);
+        caller.resolve(undefined);
+      },
+      dropped: () => void this.end(consumer, null),
+    });
+  }
+
+  /** Subscribes the consumers that the broker has lost. */
+  resubscribe(core: ChannelCore): void {
+    if (!this.someAreUnsubscribed) return;
+    this.someAreUnsubscribed = false;
+    for (const consumer of this.all) {
+      if (consumer.state.kind !== 'unsubscribed') continue;
+      const subscription = this.subscribe(core, consumer, {
+        resolve: () => this.host.recovery?.resubscriber.succeeded(consumer),
+        // A refusal closes the channel, and is handled there. This is for a frame that is too large.
+        reject: (error) => void (core.isClosed || this.end(consumer, error)),
+      });
+      if (consumer.isWanted) consumer.move('resubscribe', { kind: 'active', subscription });
+    }
+  }
+
+  private subscribe(core: ChannelCore, consumer: Consumer, waiter: Waiter<Reply>): Subscription {
+    const { consume, position } = consumer;
+    const { prefetch } = this.requests;
+    const topology = this.host.recovery?.topology;
+    if (consume.no_ack) consumer.prefetch = 0;
+    else {
+      consumer.prefetch ??= prefetch.chosen ?? consumer.sink.defaultPrefetch();
+      prefetch.apply(core, consumer.prefetch);
+    }
+    const now = this.host.now();
+    const tag = core.unusedConsumerTag(consumer.tag);
+    const resumed = consumer.queueType === 'stream' ? position.resume(consume, now) : consume;
+    const request = amend(topology?.translate(resumed) ?? resumed, { consumer_tag: tag });
+    this.onWire.set(tag, consumer);
+    core.request(request, {
+      resolve: (reply) => {
+        position.subscribed(now);
+        if (consumer.state.kind !== 'ended') topology?.consumerAdded(consume.queue, consumer);
+        waiter.resolve(reply);
+      },
+      reject: (error) => waiter.reject(error),
+    });
+    return { core, tag };
+  }
+
+  /** Returns a test that holds a subscription back until the end of its stream has been found. */
+  private streamEndFinder(
+    consumer: Consumer,
+  ): (consume: Basic.Consume, core: ChannelCore) => boolean {
+    const { host } = this;
+    let seekingOn: ChannelCore | null = null;
+    let isFound = host.recovery === null || !consumer.position.startsAtEnd;
+    return (consume, core) => {
+      if (isFound || !host.queueTypes.readsStream(consume)) return false;
+      if (seekingOn === core) return true;
+      seekingOn = core;
+      host.run(
+        (seen) => consumer.position.findEnd(consume.queue, seen),
+        () => {
+          isFound = true;
+          this.channel.advance();
+        },
+      );
+      return true;
+    };
+  }
+
+  // Receiving
+
+  delivered(core: ChannelCore, delivery: Delivery): void {
+    const method = delivery[0];
+    const tag = method.delivery_tag;
+    const consumer = this.onWire.get(method.consumer_tag);
+    if (consumer?.consume.no_ack) this.deliveries.madeProgress(core);
+    else core.acks.expect(tag);
+    if (consumer === undefined) {
+      core.acks.giveBack(tag, 'nack');
+      return;
+    }
+    method.consumer_tag = consumer.tag;
+    if (consumer.queueType !== 'other') this.learnFrom(consumer, delivery);
+    consumer.push(delivery, core.acks);
+    consumer.sink.wake();
+  }
+
+  /** A stream puts an offset in every message, so only a message with one can be a stream's. */
+  private learnFrom(consumer: Consumer, [, properties]: Delivery): void {
+    consumer.position.received(properties);
+    if (consumer.queueType === 'asking') return;
+    if (consumer.consume.no_ack || streamOffset(properties) === null) consumer.queueType = 'other';
+    if (consumer.queueType !== 'unknown') return;
+    const { queue } = consumer.consume;
+    const name = this.host.recovery?.topology.currentName(queue) ?? queue;
+    consumer.queueType = 'asking';
+    this.whenTypeIsKnown.set(consumer, []);
+    this.host.run(
+      () => isStream(name),
+      (answer) => this.typeIsKnown(consumer, answer ? 'stream' : 'other'),
+    );
+  }
+
+  private typeIsKnown(consumer: Consumer, type: Consumer['queueType']): void {
+    const actions = this.whenTypeIsKnown.get(consumer) ?? [];
+    this.whenTypeIsKnown.delete(consumer);
+    consumer.queueType = type;
+    for (let left = consumer.backlog.length; left > 0; left--) consumer.sink.wake();
+    for (const action of actions) action();
+  }
+
+  /** Returns the next message for the user. A failing consumer ends once it has no more. */
+  take(consumer: Consumer): Delivery | undefined {
+    const delivery = consumer.take();
+    if (delivery !== undefined) return delivery;
+    const { state } = consumer;
+    if (state.kind === 'failing' && consumer.backlog.length === 0) this.end(consumer, state.error);
+    return undefined;
+  }
+
+  /** User code is done with a message. */
+  finished(consumer: Consumer, tag: number): void {
+    consumer.finished(tag);
+    const { state } = consumer;
+    if (state.kind === 'active' || consumer.sink.isBusy) return;
+    if (state.kind === 'ended') this.deliveries.consumers.delete(consumer);
+    else if (state.kind === 'paused' && state.thenCancel) this.cancel(consumer, () => undefined);
+  }
+
+  /** Whether the broker will send a consumer nothing more until it settles something. */
+  isWindowFull(consumer: Consumer): boolean {
+    const { prefetch, state } = consumer;
+    if (state.kind !== 'active' || !prefetch) return false;
+    return consumer.unackedTags(state.subscription.core.acks).length >= prefetch;
+  }
+
+  // Stopping
+
+  /** Stops handing messages over, and holds acks back so that the broker sends no more. */
+  pause(consumer: Consumer, thenCancel = false): void {
+    if (!consumer.isEstablished && consumer.state.kind !== 'failing') return;
+    consumer.move('pause', { kind: 'paused', subscription: consumer.subscription, thenCancel });
+    this.deliveries.hold(this.unacked(consumer));
+    consumer.sink.wake();
+  }
+
+  /** Gives a message back to its queue: now, or after the cancel if the consumer is stopping. */
+  giveBack(consumer: Consumer, tag: number, how: Settlement): void {
+    const { kind } = consumer.state;
+    if (kind === 'paused' || kind === 'cancelling') consumer.toGiveBack.set(tag, how);
+    else this.deliveries.giveBack(consumer, tag, how);
+  }
+
+  /**
+   * Ends a consumer and requeues its backlog. `done` gets the backlog instead if it needed no ack.
+   *
+   * A single active consumer's successor starts at the cancel. So that one is cancelled only when
+   * its user code has finished. Where it can be, its channel is restarted instead, which
+   * returns its messages ahead of the rest.
+   */
+  cancel(consumer: Consumer, done: (unhandled: Delivery[]) => void): void {
+    const { state, subscription } = consumer;
+    if (state.kind === 'cancelling') {
+      state.waiters.push(done);
+      return;
+    }
+    if (subscription === null || subscription.core !== this.channel.core) {
+      this.onceTypeIsKnown(consumer, () => done(this.end(consumer, null)));
+      return;
+    }
+    if (consumer.isSingleActive && consumer.sink.isBusy) {
+      this.pause(consumer, true);
+      done([]);
+      return;
+    }
+    const waiters = [done];
+    const gone = (): void =>
+      this.onceTypeIsKnown(consumer, () => {
+        const unhandled = this.end(consumer, null);
+        for (const waiter of waiters) waiter(unhandled);
+      });
+    const restarts = consumer.isSingleActive && this.shouldRestart(consumer, subscription.core);
+    consumer.move('cancel', { kind: 'cancelling', waiters });
+    consumer.sink.wake();
+    if (restarts && this.channel.restart(gone)) return;
+    subscription.core.request(new Basic.Cancel(subscription.tag, false), {
+      resolve: gone,
+      reject: gone,
+    });
+  }
+
+  /**
+   * The channel is about to close. That ends its consumers and returns their messages in one step,
+   * so no successor can get newer messages first. A consumer is cancelled beforehand only if it
+   * holds nothing and the broker would otherwise send it more.
+   */
+  stopForClose(): void {
+    for (const consumer of this.all) {
+      this.pause(consumer);
+      const holdsMessages = this.unacked(consumer).some((tag) => this.deliveries.isOpen(tag));
+      const needsCancel =
+        consumer.consume.no_ack || (!holdsMessages && this.hasAcksToSend(consumer));
+      if (needsCancel || consumer.state.kind !== 'paused') this.cancel(consumer, () => undefined);
+    }
+  }
+
+  endAll(error: Error | null): void {
+    for (const consumer of this.all) {
+      this.end(consumer, error);
+      this.typeIsKnown(consumer, 'unknown');
+    }
+  }
+
+  /** Whether a restart of the channel can stand in for a consumer's cancel, and is better. */
+  private shouldRestart(consumer: Consumer, core: ChannelCore): boolean {
+    const returning = consumer.backlog.length + consumer.toGiveBack.size;
+    const held = this.unacked(consumer).filter((tag) => !core.acks.isOpen(tag)).length;
+    const harmsNothing = this.byTag.size === 1 && core.acks.openCount === returning + held;
+    return (
+      harmsNothing && !consumer.consume.no_ack && (returning > 0 || !this.hasAcksToSend(consumer))
+    );
+  }
+
+  /** Whether acks of a consumer are held or unwritten, so that they can follow its cancel. */
+  private hasAcksToSend(consumer: Consumer): boolean {
+    const isHeld = (tag: number): boolean => !this.deliveries.isOpen(tag);
+    return !!this.channel.core?.acks.hasUnsentAcks || this.unacked(consumer).some(isHeld);
+  }
+
+  private unacked(consumer: Consumer): readonly number[] {
+    const { core } = this.channel;
+    return core === null ? [] : consumer.unackedTags(core.acks);
+  }
+
+  private onceTypeIsKnown(consumer: Consumer, action: () => void): void {
+    if (!this.whenTypeIsKnown.get(consumer)?.push(action)) action();
+  }
+
+  /** Ends a consumer that the broker no longer has. Returns the backlog if it needed no ack. */
+  private end(consumer: Consumer, error: Error | null): Delivery[] {
+    const { state, isEstablished } = consumer;
+    if (state.kind === 'ended') return [];
+    consumer.move('end', { kind: 'ended' });
+    // A consumer that was refused for its tag is not the one that has the tag.
+    if (this.byTag.get(consumer.tag) === consumer) this.byTag.delete(consumer.tag);
+    this.forgetOnWire(consumer);
+    if (!consumer.sink.isBusy) this.deliveries.consumers.delete(consumer);
+    if (state.kind !== 'queued') this.host.queueTypes.autoDelete.delete(consumer.consume.queue);
+    this.host.recovery?.topology.consumerRemoved(consumer.consume.queue, consumer);
+    const unhandled = this.returnBacklog(consumer);
+    this.deliveries.release(this.unacked(consumer));
+    consumer.sink.ended(isEstablished || state.kind === 'failing' ? error : null);
+    return unhandled;
+  }
+
+  private forgetOnWire(consumer: Consumer): void {
+    if (this.onWire.get(consumer.tag) === consumer) this.onWire.delete(consumer.tag);
+    else for (const [tag, other] of this.onWire) if (other === consumer) this.onWire.delete(tag);
+  }
+
+  /** Gives back, oldest first, what a consumer will not handle. What needed no ack is returned. */
+  private returnBacklog(consumer: Consumer): Delivery[] {
+    const backlog = consumer.takeBacklog();
+    if (consumer.consume.no_ack) return backlog;
+    const { toGiveBack } = consumer;
+    for (const [method] of backlog) toGiveBack.set(method.delivery_tag, 'nack');
+    for (const [tag, how] of [...toGiveBack].sort(([a], [b]) => a - b)) {
+      this.deliveries.giveBack(consumer, tag, how);
+    }
+    toGiveBack.clear();
+    return [];
+  }
+
+  // Losing a subscription
+
+  cancelledByBroker(core: ChannelCore, { consumer_tag }: Basic.Cancel): void {
+    const consumer = this.onWire.get(consumer_tag);
+    if (consumer?.state.kind !== 'active') return;
+    this.unsubscribe(consumer, { core, tag: consumer_tag });
+    for (const tag of this.unacked(consumer)) this.deliveries.takeBack(tag);
+    consumer.move('queue unavailable', { kind: 'waiting' });
+    const { recovery } = this.host;
+    if (recovery === null) this.fail(consumer, cancelledError(consumer));
+    else recovery.resubscriber.cancelled(this.lost(consumer));
+  }
+
+  /** The channel's instance is gone. */
+  channelLost(): void {
+    this.onWire.clear();
+    this.someAreUnsubscribed = true;
+    for (const consumer of this.byTag.values()) {
+      const { kind } = consumer.state;
+      if (kind === 'active') consumer.move('channel lost', { kind: 'unsubscribed' });
+      else if (kind === 'subscribing') consumer.move('repeat call', { kind: 'queued' });
+    }
+  }
+
+  /** The connection is gone, and with it every question that was put to the broker. */
+  connectionLost(): void {
+    for (const consumer of [...this.whenTypeIsKnown.keys()]) this.typeIsKnown(consumer, 'unknown');
+  }
+
+  /** Returns the consumers to bring back on a new connection. They wait until recovery says so. */
+  awaitRecovery(): LostConsumer[] {
+    const established = this.all.filter((consumer) => consumer.isEstablished);
+    for (const consumer of established) {
+      if (consumer.state.kind !== 'waiting')
+        consumer.move('queue unavailable', { kind: 'waiting' });
+    }
+    return established.map((consumer) => this.lost(consumer));
+  }
+
+  /** Returns the established consumer that `consume` tried to subscribe again. */
+  resubscribedBy(consume: Basic.Consume): Consumer | undefined {
+    const consumer = this.onWire.get(consume.consumer_tag);
+    return consumer?.isEstablished ? consumer : undefined;
+  }
+
+  /** The broker has refused to take a consumer back. */
+  refused(consumer: Consumer, error: Error): void {
+    consumer.move('queue unavailable', { kind: 'waiting' });
+    this.host.recovery?.resubscriber.refused(this.lost(consumer), error);
+  }
+
+  /**
+   * The broker has closed the channel, which returned the messages of `holders`. Each round spends
+   * a delivery of those, so it must not go on for ever. Returns the most rounds that any has had.
+   */
+  countStrikes(error: Error, holders: Consumer[], publishWasRefused: boolean): number {
+    const progress = this.deliveries.takeProgress();
+    const mayHaveLostAck = progress === 'in doubt' && publishWasRefused;
+    if (progress !== 'none' && !mayHaveLostAck) this.clearStrikes();
+    let most = 0;
+    for (const consumer of isTemporary(error) ? [] : this.all) {
+      if (holders.includes(consumer) || (mayHaveLostAck && consumer.queueType !== 'unknown')) {
+        if (++consumer.strikes >= MAX_STRIKES) this.fail(consumer, error);
+      }
+      most = Math.max(most, consumer.strikes);
+    }
+    return most;
+  }
+
+  clearStrikes(): void {
+    for (const consumer of this.all) consumer.strikes = 0;
+  }
+
+  /** Has a consumer end with `error`, once it has handed over its backlog. */
+  fail(consumer: Consumer, error: Error): void {
+    if (!consumer.isEstablished) return;
+    const { subscription } = consumer;
+    if (subscription !== null) this.unsubscribe(consumer, subscription);
+    consumer.move('fail', { kind: 'failing', error });
+    if (consumer.backlog.length === 0) this.end(consumer, error);
+    else consumer.sink.wake();
+  }
+
+  /** Cancels without waiting. RabbitMQ 4.3 needs that even for a consumer that it has cancelled. */
+  private unsubscribe(consumer: Consumer, { core, tag }: Subscription): void {
+    const forget = (): void => void (this.onWire.get(tag) === consumer && this.onWire.delete(tag));
+    core.request(new Basic.Cancel(tag, false), { ...NOBODY, resolve: forget });
+  }
+
+  private lost(consumer: Consumer): LostConsumer {
+    return {
+      consumer,
+      fail: (error) => this.fail(consumer, error),
+      cancelled: (cause) => this.fail(consumer, cancelledError(consumer, cause)),
+      resubscribe: () =>
+        this.onceTypeIsKnown(consumer, () => {
+          if (consumer.state.kind !== 'waiting') return;
+          if (!consumer.consume.no_ack) this.returnBacklog(consumer);
+          consumer.move('queue available', { kind: 'unsubscribed' });
+          this.someAreUnsubscribed = true;
+          this.channel.advance();
+        }),
+    };
+  }
+}
+
+/** A queue whose type cannot be asked counts as no stream, since a stream's rules would drop messages. */
+function* isStream(queue: string): Script<boolean> {
+  try {
+    return yield* askIsStream(queue);
+  } catch {
+    return false;
+  }
+}
+
+function cancelledError({ tag, consume }: Consumer, cause?: Error): ConsumerCancelled {
+  return new ConsumerCancelled(
+    `The broker cancelled consumer '${tag}' of queue '${consume.queue}': ` +
+      (cause?.message ?? 'the queue was deleted or went down, or an ack took too long'),
+    cause && { cause },
+  );
+}

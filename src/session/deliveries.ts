@@ -1,0 +1,188 @@
+import type { AckLedger, Settlement } from '../protocol/ack-ledger.js';
+import type { ChannelCore, Counters } from '../protocol/channel-core.js';
+import type { Consumer, Delivery } from './consumer.js';
+import { noCaller, type SendingChannel } from './send-queue.js';
+import type { Transaction } from './transaction.js';
+
+/** Milliseconds after which an ack has been taken, if the broker has not closed the channel. */
+const ACK_TAKEN_AFTER = 1000;
+
+/** What settling needs of the session. */
+export interface DeliveriesHost {
+  readonly counters: Counters;
+  now(): number;
+}
+
+/** Acks, nacks and rejects the deliveries of one channel, for the user and for the library. */
+export class Deliveries {
+  /** The channel's consumers, and those that have ended while their user code still runs. */
+  readonly consumers = new Set<Consumer>();
+  /** The tags of paused consumers, each with the user's settlement once that has been made. */
+  private readonly held = new Map<number, (() => void) | null>();
+  /** Who wants to hear when a delivery is taken back. */
+  private readonly watchers = new Map<number, (() => void)[]>();
+  /** From when this instance of the channel is known to have had an ack taken by the broker. */
+  private progressAt = Infinity;
+
+  constructor(
+    private readonly host: DeliveriesHost,
+    private readonly channel: SendingChannel,
+    private readonly transaction: Transaction,
+  ) {}
+
+  /** Whether the program can still settle a delivery. */
+  isOpen(tag: number): boolean {
+    return this.channel.core?.acks.isOpen(tag) ?? false;
+  }
+
+  /** The user's settlement. Returns `false`, and sends nothing, if the delivery was taken back. */
+  settle(tag: number, settlement: Settlement, multiple: boolean, requeue: boolean): boolean {
+    const { core } = this.channel;
+    const isPlainAck =
+      settlement === 'ack' && !multiple && !this.transaction.isOn && this.held.size === 0;
+    if (isPlainAck && core?.acks.settle(tag, 'ack', false)) {
+      this.settled(core, tag, 'ack', false);
+      return true;
+    }
+    const tags = core?.acks.covered(tag, multiple ? this.unseen(tag) : null);
+    if (!core || !tags) {
+      for (const consumer of this.consumers) consumer.settledTooLate(tag);
+      this.transaction.missed();
+      return false;
+    }
+    if (this.transaction.isOn) this.settleInTransaction(core, tags, settlement, requeue);
+    else for (const one of tags) this.settleUnlessHeld(core, one, settlement, requeue);
+    return true;
+  }
+
+  /** Acks a delivery for `auto_ack`. The user has no say in that, so a rollback does not undo it. */
+  autoAck(tag: number): void {
+    const { core } = this.channel;
+    if (core === null) return;
+    core.acks.giveBack(tag, 'ack');
+    this.settled(core, tag, 'ack', false);
+  }
+
+  /** Returns a consumer's delivery to its queue, unless it has been settled or taken back. */
+  giveBack(consumer: Consumer, tag: number, how: Settlement): void {
+    // A stream keeps its messages anyway, and up to RabbitMQ 3.12 a nack closes the connection.
+    this.channel.core?.acks.giveBack(tag, consumer.queueType === 'stream' ? 'ack' : how);
+    this.takeBack(tag);
+  }
+
+  /** Keeps the user's settlements of `tags` off the wire, so that the broker sends no more. */
+  hold(tags: readonly number[]): void {
+    // In a transaction, a settlement that was held would miss its commit.
+    if (this.transaction.isOn) return;
+    for (const tag of tags) if (!this.held.has(tag)) this.held.set(tag, null);
+  }
+
+  /** Sends the settlements that were held for `tags`, or for all. */
+  release(tags: readonly number[] = [...this.held.keys()]): void {
+    for (const tag of tags) {
+      this.held.get(tag)?.();
+      this.held.delete(tag);
+    }
+  }
+
+  /** Calls `takenBack` if the delivery is taken back before it is settled. */
+  watch(tag: number, takenBack: () => void): void {
+    this.watchers.set(tag, [...(this.watchers.get(tag) ?? []), takenBack]);
+  }
+
+  /** Tells the watchers of a delivery that finishing it is of no use. */
+  takeBack(tag: number): void {
+    for (const takenBack of this.watchers.get(tag) ?? []) takenBack();
+    this.watchers.delete(tag);
+  }
+
+  /** The broker is taking back every delivery. Returns the consumers that had unacked ones. */
+  revoke(acks: AckLedger): Consumer[] {
+    this.held.clear();
+    for (const tag of [...this.watchers.keys()]) this.takeBack(tag);
+    return [...this.consumers].filter((consumer) => consumer.revoke(acks));
+  }
+
+  /** Notes that a delivery was acked or dropped, or needed no ack. */
+  madeProgress(core: ChannelCore): void {
+    if (this.progressAt !== Infinity) return;
+    // The broker throws away an ack that follows a publish which it refuses.
+    const isInDoubt = core.unconfirmed > 0 || core.unanswered > 0;
+    this.progressAt = isInDoubt ? this.host.now() + ACK_TAKEN_AFTER : 0;
+  }
+
+  /** Returns whether the broker has taken an ack since the last call, or may have dropped one. */
+  takeProgress(): 'acked' | 'in doubt' | 'none' {
+    const { progressAt } = this;
+    this.progressAt = Infinity;
+    if (progressAt === Infinity) return 'none';
+    return this.host.now() >= progressAt ? 'acked' : 'in doubt';
+  }
+
+  private settleUnlessHeld(
+    core: ChannelCore,
+    tag: number,
+    how: Settlement,
+    requeue: boolean,
+  ): void {
+    const { acks } = core;
+    if (this.held.has(tag)) {
+      acks.reserve(tag);
+      this.watchers.delete(tag);
+      this.held.set(tag, () => acks.release(tag) && this.send(core, tag, how, requeue));
+    } else this.send(core, tag, how, requeue);
+  }
+
+  /** A settlement waits for earlier calls, or it could pass a commit and join the wrong transaction. */
+  private settleInTransaction(
+    core: ChannelCore,
+    tags: number[],
+    how: Settlement,
+    requeue: boolean,
+  ): void {
+    const { transaction, channel } = this;
+    const number = transaction.current;
+    const run = (): void => {
+      for (const tag of tags) {
+        if (core.acks.release(tag) && this.send(core, tag, how, requeue)) transaction.grew(number);
+        else transaction.missed(number);
+      }
+    };
+    for (const tag of tags) core.acks.reserve(tag);
+    if (channel.sendQueue.isEmpty) run();
+    else channel.submit({ caller: noCaller(), size: 0, survivesTimeout: true, run });
+  }
+
+  private send(core: ChannelCore, tag: number, how: Settlement, requeue: boolean): boolean {
+    const onWire = how !== 'ack' && this.isFromStream(tag, core.acks) ? 'ack' : how;
+    if (!core.acks.settle(tag, onWire, requeue)) return false;
+    this.settled(core, tag, how, requeue);
+    return true;
+  }
+
+  private settled(core: ChannelCore, tag: number, how: Settlement, requeue: boolean): void {
+    if (how === 'ack') this.host.counters.acked++;
+    if (!requeue) this.madeProgress(core);
+    if (this.watchers.size > 0) this.watchers.delete(tag);
+  }
+
+  private isFromStream(tag: number, acks: AckLedger): boolean {
+    return [...this.consumers].some(
+      (consumer) => consumer.queueType === 'stream' && consumer.unackedTags(acks).includes(tag),
+    );
+  }
+
+  /** Returns the tags up to `through`, or all for 0, that the user has not been handed. */
+  private unseen(through: number): Set<number> {
+    const tags = new Set<number>();
+    for (const { backlog, consume } of this.consumers) {
+      if (consume.no_ack) continue;
+      for (let index = 0; index < backlog.length; index++) {
+        const tag = (backlog.at(index) as Delivery)[0].delivery_tag;
+        if (through !== 0 && tag > through) break;
+        tags.add(tag);
+      }
+    }
+    return tags;
+  }
+}

@@ -1,0 +1,267 @@
+import { ChannelClosedByBroker, NoFreeChannels } from '../../base/exceptions.js';
+import type { AMQPMethod } from '../../codec/method.js';
+import { Exchange, Queue } from '../../codec/spec.js';
+import { isMissing, isProvoked, isTemporary } from '../../protocol/refusals.js';
+import type { Script } from '../scratch-channel.js';
+import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
+import { isOfQueue, sourceOf, type Binding, type QueueRecord, type Topology } from './topology.js';
+
+/** A queue on record that has not been declared again yet. */
+interface PendingQueue {
+  /** Why the last try failed, or `null` during the first. */
+  error: Error | null;
+  readonly waiters: (() => void)[];
+}
+
+/** One thing to declare again. */
+interface Task {
+  isWanted(): boolean;
+  run(): Script;
+  /** Whether to go on trying after a refusal that {@link Retries.mayHeal} does not cover. */
+  waitsOut?(error: Error): boolean;
+  /** A try has failed, and another will follow. */
+  delayed?(error: Error): void;
+  giveUp(error: Error): void;
+  /** It has worked, has been given up, or is no longer wanted. */
+  finally?(): Script;
+}
+
+/** Whether the broker says that something does not exist, as opposed to being out of reach. */
+export function isGone(error: unknown): boolean {
+  return isMissing(error) && !isTemporary(error);
+}
+
+/** Whether the broker chose a queue's name, so that nobody can declare it again. */
+export function isServerNamed(queue: string): boolean {
+  return queue.startsWith('amq.gen-');
+}
+
+/**
+ * Declares the recorded topology again. Each thing gets one try at once. What fails then, but may
+ * heal, is tried again in the background, and holds nothing else up.
+ */
+export class Replay {
+  readonly pending = new Map<string, PendingQueue>();
+  /**
+   * Auto-delete queues that we had no consumer on, and that were gone after a loss. Another
+   * connection may have used such a queue up, so it comes back only if the program uses it again.
+   */
+  readonly dormant = new Map<string, QueueRecord>();
+
+  constructor(
+    private readonly host: RecoveryHost,
+    private readonly policy: RecoveryPolicy,
+    private readonly topology: Topology,
+  ) {}
+
+  /** Declares exchanges, then queues, then bindings, on a new connection. */
+  *all(): Script {
+    const { topology, dormant } = this;
+    this.pending.clear();
+    topology.expire();
+    for (const name of dormant.keys()) if (!this.isDormant(name)) dormant.delete(name);
+    for (const record of [...topology.queues.values()]) yield* this.checkAutoDeleted(record);
+    for (const name of [...topology.exchanges.keys()]) yield* this.exchange(name);
+    for (const record of [...topology.queues.values()]) {
+      if (!this.isDormant(record.name)) yield* this.queue(record, !record.declare.exclusive, false);
+    }
+    for (const binding of [...topology.bindings.values()]) yield* this.binding(binding);
+  }
+
+  isDormant(queue: string): boolean {
+    const record = this.dormant.get(queue);
+    return record !== undefined && record === this.topology.queues.get(queue);
+  }
+
+  /** Brings back, with its bindings, a queue that the broker has deleted by itself. */
+  revive(record: QueueRecord): void {
+    if (this.pending.has(record.name)) return;
+    this.dormant.delete(record.name);
+    this.pending.set(record.name, { error: null, waiters: [] });
+    this.inBackground(() => this.queue(record, true, true));
+  }
+
+  /** Runs `then` once `queue` is no longer pending, unless the connection is lost first. */
+  whenDeclared(queue: string, then: () => void): void {
+    if (!this.pending.get(queue)?.waiters.push(then)) then();
+  }
+
+  private *checkAutoDeleted(record: QueueRecord): Script {
+    const { topology } = this;
+    const { name, declare } = record;
+    if (!declare.auto_delete || declare.exclusive || topology.hasConsumers(name)) return;
+    try {
+      if (this.isDormant(name) || !(yield* this.queueIsGone(name))) return;
+    } catch {
+      // It cannot be asked about, so it is declared again like any other.
+      return;
+    }
+    // A restart would have spared a durable queue, so that one was deleted on purpose.
+    if (declare.durable) topology.foundMissing(name, record);
+    else this.dormant.set(name, record);
+  }
+
+  private *exchange(name: string): Script {
+    const { topology, host } = this;
+    const declare = topology.exchanges.get(name);
+    if (declare === undefined) return;
+    yield* this.attempt({
+      isWanted: () => topology.exchanges.get(name) === declare,
+      *run() {
+        yield declare;
+      },
+      giveUp(error) {
+        // Its bindings are still tried: after a conflict the exchange is there, if different.
+        topology.exchanges.delete(name);
+        host.gaveUp(error, null);
+      },
+    });
+  }
+
+  /** A server-named queue that `mayExist` is looked for first, since it may still hold messages. */
+  private *queue(record: QueueRecord, mayExist: boolean, withBindings: boolean): Script {
+    const { topology, host, pending } = this;
+    const { name } = record;
+    const current = topology.currentName(name);
+    const isWanted = (): boolean =>
+      topology.queues.has(name) && topology.currentName(name) === current;
+    yield* this.attempt({
+      isWanted,
+      run: () => this.declareQueue(record, mayExist, isWanted),
+      delayed(error) {
+        withBindings = true;
+        pending.set(name, { error, waiters: pending.get(name)?.waiters ?? [] });
+      },
+      giveUp(error) {
+        topology.forgetQueue(name);
+        host.gaveUp(error, name);
+      },
+      finally: () => this.queueIsSettled(name, withBindings),
+    });
+  }
+
+  private *declareQueue(record: QueueRecord, mayExist: boolean, isWanted: () => boolean): Script {
+    const { name, declare } = record;
+    if (declare.queue === '' && mayExist && !(yield* this.queueIsGone(name))) return;
+    if (!isWanted()) return;
+    const { queue } = (yield declare) as Queue.DeclareOk;
+    if (isWanted()) {
+      if (queue !== name) this.topology.aliases.set(name, queue);
+    } else if (declare.queue === '' || declare.auto_delete) {
+      // The user was done with it before the answer came. It goes if it is unused and empty.
+      yield* refusalOf(new Queue.Delete(0, queue, true, true));
+    }
+  }
+
+  private *queueIsSettled(name: string, withBindings: boolean): Script {
+    const bindings = withBindings ? this.topology.bindingsOf('queue', name) : [];
+    for (const binding of bindings) yield* this.binding(binding, true);
+    const entry = this.pending.get(name);
+    if (entry === undefined) return;
+    this.pending.delete(name);
+    for (const waiter of entry.waiters) waiter();
+    this.host.advanceChannels();
+  }
+
+  /** A binding to a pending queue is left until that queue `isBack`. */
+  private *binding(binding: Binding, isBack = false): Script {
+    const { topology, host } = this;
+    const queue = isOfQueue(binding) ? binding.queue : null;
+    if (queue !== null && !isBack && (this.pending.has(queue) || this.isDormant(queue))) return;
+    const isStranded = queue !== null && isServerNamed(queue) && !topology.queues.has(queue);
+    yield* this.attempt({
+      isWanted: () => topology.has(binding),
+      run: () => this.bind(binding),
+      // The missing end is another connection's, which may not have declared it again yet.
+      waitsOut: (error) => isMissing(error) && !isStranded,
+      giveUp(error) {
+        topology.forgetBindings([binding]);
+        host.gaveUp(error, queue);
+      },
+    });
+  }
+
+  private *bind(binding: Binding): Script {
+    const { topology } = this;
+    const refusal = yield* refusalOf(topology.translate(binding));
+    if (refusal === null) {
+      if (!topology.has(binding)) yield* refusalOf(topology.translate(unbindOf(binding)));
+    } else if (!isGone(refusal) || !(yield* this.reviveEnds(binding))) throw refusal;
+  }
+
+  /**
+   * An auto-delete end of ours can vanish after it was declared, when the broker notices that the
+   * old connection is dead. Returns whether one had, and is now on its way back with its bindings.
+   */
+  private *reviveEnds(binding: Binding): Script<boolean> {
+    const { topology } = this;
+    const record = isOfQueue(binding) ? topology.queues.get(binding.queue) : undefined;
+    const exchanges = [sourceOf(binding), ...(isOfQueue(binding) ? [] : [binding.destination])];
+    let hasVanished = false;
+    for (const name of exchanges) {
+      if (!topology.exchanges.has(name)) continue;
+      if (!isGone(yield* refusalOf(new Exchange.Declare(0, name, '', true)))) continue;
+      hasVanished = true;
+      yield* this.exchange(name);
+      this.inBackground(() => this.bindings(topology.bindingsOf('exchange', name)));
+    }
+    if (record === undefined || this.pending.has(record.name)) return hasVanished;
+    if (!(yield* this.queueIsGone(record.name))) return hasVanished;
+    this.revive(record);
+    return true;
+  }
+
+  private *bindings(bindings: Binding[]): Script {
+    for (const binding of bindings) yield* this.binding(binding);
+  }
+
+  private *queueIsGone(name: string): Script<boolean> {
+    return isGone(yield* refusalOf(this.topology.translate(new Queue.Declare(0, name, true))));
+  }
+
+  private *attempt(task: Task, retries = new Retries(this.host, this.policy)): Script {
+    try {
+      if (task.isWanted()) yield* task.run();
+    } catch (thrown) {
+      const error = thrown as Error;
+      const isRefusal = error instanceof ChannelClosedByBroker || error instanceof NoFreeChannels;
+      // After a plain loss the task stays on record, for the next connection.
+      if (!isRefusal && !isProvoked(error)) return;
+      if (task.isWanted() && (retries.mayHeal(error) || task.waitsOut?.(error))) {
+        task.delayed?.(error);
+        retries.schedule(error, () => this.inBackground(() => this.attempt(task, retries)));
+        return;
+      }
+      if (task.isWanted()) task.giveUp(error);
+    }
+    if (task.finally) yield* task.finally();
+  }
+
+  private inBackground(script: () => Script): void {
+    this.host.run(script, () => undefined);
+  }
+}
+
+/** Sends a request. Returns the error if the broker refuses it, and throws any other. */
+function* refusalOf(method: AMQPMethod): Script<ChannelClosedByBroker | null> {
+  try {
+    yield method;
+    return null;
+  } catch (error) {
+    if (error instanceof ChannelClosedByBroker) return error;
+    throw error;
+  }
+}
+
+function unbindOf(bind: Binding): AMQPMethod {
+  return isOfQueue(bind)
+    ? new Queue.Unbind(0, bind.queue, bind.exchange, bind.routing_key, bind.arguments)
+    : new Exchange.Unbind(
+        0,
+        bind.destination,
+        bind.source,
+        bind.routing_key,
+        false,
+        bind.arguments,
+      );
+}
