@@ -2,7 +2,7 @@ import { writeSync } from 'node:fs';
 import { debuglog } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
 import { addressOf } from '../parameters/resolve.js';
-import { assertCloneable } from '../transport/io-thread/cloneable.js';
+import { assertCloneable } from '../transport/tls-options.js';
 import { openThreadTransport } from '../transport/io-thread/watched-transport.js';
 import { openSocket } from '../transport/socket.js';
 import { openWebSocket } from '../transport/websocket.js';

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createSecureContext, createServer, type TlsOptions } from 'node:tls';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
-import { assertCloneable } from '../../../src/transport/io-thread/cloneable.js';
+import { assertCloneable } from '../../../src/transport/tls-options.js';
 import { openThreadTransport } from '../../../src/transport/io-thread/watched-transport.js';
 import { explained } from '../../../src/transport/link-error.js';
 import { openSocket } from '../../../src/transport/socket.js';
