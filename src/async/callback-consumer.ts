@@ -172,7 +172,7 @@ export class CallbackConsumer extends AsyncConsumer {
       this.retryInPlace(error, delivery);
       return;
     }
-    if (channel.deliveries.isOpen(tag)) this.afterDelay(delivery, () => this.giveBack(tag, 'nack'));
+    if (channel.deliveries.isOpen(tag)) this.afterDelay(delivery, () => this.giveBack(tag, 'reject'));
     this.next(delivery);
   }
 
@@ -217,12 +217,13 @@ export class CallbackConsumer extends AsyncConsumer {
     }
   }
 
+  /** A reject is for a message's own failure. It counts towards a delivery limit, where a nack may not. */
   private giveBack(tag: number, how: 'nack' | 'reject'): void {
     this.channel.consumers.giveBack(this.consumer, tag, how);
     this.adapter.send();
   }
 
-  /** Stops the consumer. A reject counts towards the message's delivery limit, where a nack may not. */
+  /** Stops the consumer. */
   private fail(error: unknown, delivery: Delivery): void {
     this.noteFailure(error);
     this.stop();

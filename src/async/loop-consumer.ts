@@ -69,7 +69,7 @@ export class LoopConsumer
     this.endBody();
     const { channel, consumer } = this;
     if (!consumer.isWanted) return END;
-    await this.adapter.call('consume', { timeout: this.limits.timeout }, (call) =>
+    await this.adapter.call('consume', { timeout: this.limits.timeout, signal: null }, (call) =>
       channel.consumers.cancel(consumer, () => call.resolve(undefined)),
     );
     return END;
