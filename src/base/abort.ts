@@ -22,9 +22,6 @@ function tellWatchers(event: Event): void {
   for (const aborted of [...(watchers.get(event.target as AbortSignal) ?? [])]) aborted();
 }
 
-/** `setTimeout` fires at once for a longer delay, which is as good as no limit anyway. */
-export const LONGEST_TIMER = 2 ** 31 - 1;
-
 /**
  * Calls `giveUp` when `signal` aborts, with its reason, or after `seconds`, with what `timedOut`
  * returns. Returns a function that stops watching both.

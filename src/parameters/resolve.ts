@@ -1,5 +1,4 @@
 /** Turns what a user passes to connect with into what the layers below need. */
-import { LONGEST_TIMER } from '../base/abort.js';
 import { wrongType } from '../base/checks.js';
 import { isPlainObject, ownProperties } from '../base/keywords.js';
 import type { Address } from '../transport/transport.js';
@@ -64,14 +63,13 @@ export function resolveTarget(
 /** Returns where a transport should connect. Throws a `RangeError` for TLS options on a WebSocket. */
 export function addressOf(parameters: ConnectionParameters): Address {
   const { host, port, ssl_options, socket_timeout } = parameters;
-  const connectTimeout = (socket_timeout ?? Infinity) * 1000;
   return {
     host,
     port,
     tls: ssl_options === null ? null : tlsOf(ssl_options),
     serverName: ssl_options?.server_hostname ?? null,
     webSocketUrl: webSocketUrlOf(parameters),
-    connectTimeout: connectTimeout > LONGEST_TIMER ? null : connectTimeout,
+    connectTimeout: socket_timeout === null ? null : socket_timeout * 1000,
     keepAliveDelay: keepAliveDelayOf(ownProperties(parameters.tcp_options ?? {})),
   };
 }

@@ -9,6 +9,9 @@ import type { Address, OpenTransport, Peer, Transport, TransportEvents } from '.
 /** Opens a TCP or TLS socket on the calling thread. */
 export const openSocket: OpenTransport = (address, events) => new SocketTransport(address, events);
 
+/** Options that Node would otherwise take from `Object.prototype`, if a library has put them there. */
+const UNSET = { path: undefined, signal: undefined, timeout: undefined };
+
 class SocketTransport implements Transport {
   private connector: Connector | undefined;
   private socket: Socket | undefined;
@@ -89,6 +92,7 @@ class SocketTransport implements Transport {
     const tls = await (address.tls === null ? null : import('node:tls'));
     if (this.ended) return;
     const options = {
+      ...UNSET,
       ...(tls && tlsOptionsOf(address, tls.checkServerIdentity)),
       port: address.port,
       onread: new ReadBuffer().onread(this.received),

@@ -108,7 +108,7 @@ test('addressOf gives plain data in milliseconds', () => {
 
 test.each([
   [{ socket_timeout: null }, { connectTimeout: null }],
-  [{ socket_timeout: 1e9 }, { connectTimeout: null }],
+  [{ socket_timeout: 1e9 }, { connectTimeout: 1e12 }],
   [{ tcp_options: { TCP_KEEPCNT: 3 } }, { keepAliveDelay: 7_200_000 }],
   [{ tcp_options: { TCP_USER_TIMEOUT: 3 } }, { keepAliveDelay: null }],
 ])('addressOf %j', (keywords, expected) => {

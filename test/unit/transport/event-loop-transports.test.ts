@@ -115,6 +115,12 @@ describe.each([
     expect([transport.peer!()?.address, refused.transport.peer!()]).toEqual(['127.0.0.1', null]);
   });
 
+  test('connects with a timeout beyond the range of timers', async () => {
+    const port = await serve((socket) => socket.end('hello'));
+    const target = address(port, { host: 'localhost', connectTimeout: 1e12 });
+    expect((await untilClosed(target)).text).toBe('hello');
+  });
+
   test('keeps the code of a refusal', async () => {
     const { error, isOpen } = await untilClosed(address(await closedPort()));
     expect([error?.code, isOpen]).toEqual(['ECONNREFUSED', false]);
@@ -226,6 +232,18 @@ test('writeLatest replaces only the chunk just before it, and only under the sam
   latest('e', 2);
   await expect.poll(() => events.text).toBe('ab-de');
   expect(events.writtenBytes).toBe('staleab-cde'.length);
+});
+
+test.each(['path', 'signal', 'timeout'])('ignores Object.prototype.%s', async (name) => {
+  const target = address(await serveEcho());
+  const events = new Recorder();
+  Object.defineProperty(Object.prototype, name, { value() {}, configurable: true, writable: true });
+  const transport = openSocket(target, events);
+  onTestFinished(() => transport.destroy());
+  // The socket is made in a promise callback. Node's own server would trip over the property later.
+  await Promise.resolve();
+  Reflect.deleteProperty(Object.prototype, name);
+  await expect.poll(() => events.error ?? events.isOpen).toBe(true);
 });
 
 test('assertCloneable names the option and the remedy', () => {
