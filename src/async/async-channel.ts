@@ -100,8 +100,7 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
     const controller = new AbortController();
     const abort = (): void =>
       controller.abort(new ChannelWrongStateError(`Delivery ${delivery_tag} has been taken back`));
-    if (!deliveries.isOpen(delivery_tag)) abort();
-    else deliveries.watch(delivery_tag, () => this.adapter.runListener(abort));
+    if (!deliveries.watch(delivery_tag, () => this.adapter.runListener(abort))) abort();
     return controller.signal;
   }
 

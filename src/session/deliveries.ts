@@ -19,8 +19,8 @@ export class Deliveries {
   readonly consumers = new Set<Consumer>();
   /** The tags of paused consumers, each with the user's settlement once that has been made. */
   private readonly held = new Map<number, (() => void) | null>();
-  /** Who wants to hear when a delivery is taken back. */
-  private readonly watchers = new Map<number, (() => void)[]>();
+  /** Who wants to hear when a delivery is taken back, or `null` if it has been but is still open. */
+  private readonly watchers = new Map<number, (() => void)[] | null>();
   /** From when this instance of the channel is known to have had an ack taken by the broker. */
   private progressAt = Infinity;
 
@@ -85,21 +85,26 @@ export class Deliveries {
     }
   }
 
-  /** Calls `takenBack` if the delivery is taken back before it is settled. */
-  watch(tag: number, takenBack: () => void): void {
-    this.watchers.set(tag, [...(this.watchers.get(tag) ?? []), takenBack]);
+  /** Calls `takenBack` if the delivery is taken back before it is settled. Returns `false` if it has been. */
+  watch(tag: number, takenBack: () => void): boolean {
+    const watchers = this.watchers.get(tag);
+    if (watchers === null || !this.isOpen(tag)) return false;
+    this.watchers.set(tag, [...(watchers ?? []), takenBack]);
+    return true;
   }
 
   /** Tells the watchers of a delivery that finishing it is of no use. */
   takeBack(tag: number): void {
     for (const takenBack of this.watchers.get(tag) ?? []) takenBack();
-    this.watchers.delete(tag);
+    if (this.isOpen(tag)) this.watchers.set(tag, null);
+    else this.watchers.delete(tag);
   }
 
   /** The broker is taking back every delivery. Returns the consumers that had unacked ones. */
   revoke(acks: AckLedger): Consumer[] {
     this.held.clear();
     for (const tag of [...this.watchers.keys()]) this.takeBack(tag);
+    this.watchers.clear();
     return [...this.consumers].filter((consumer) => consumer.revoke(acks));
   }
 

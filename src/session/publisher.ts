@@ -1,7 +1,9 @@
 import { PublishNotSent, PublishOutcomeUnknown } from '../base/exceptions.js';
 import type { Caller, Waiter } from '../base/waiter.js';
+import { writePublishFrames } from '../codec/encode.js';
+import { Writer } from '../codec/writer.js';
 import type { ChannelCore } from '../protocol/channel-core.js';
-import { Snapshot, type Publication } from '../protocol/publication.js';
+import { bodySize, Snapshot, type Publication } from '../protocol/publication.js';
 import { UNCONFIRMED_WRITE_LIMIT, WRITE_LIMIT, type Memory } from './memory.js';
 import type { Recovery } from './recovery/recovery.js';
 import type { Operation, SendingChannel } from './send-queue.js';
@@ -12,6 +14,7 @@ export type PublishMode = 'unconfirmed' | 'confirm-on-first-publish' | 'confirm'
 
 /** What publishing needs of the session. */
 export interface PublisherHost {
+  readonly tuning: { readonly frameMax: number };
   readonly memory: Memory;
   readonly recovery: Recovery | null;
 }
@@ -41,7 +44,7 @@ export class Publisher {
 
   /** Throws for a bad message, and then has changed nothing. Other outcomes go to `caller`. */
   publish(publication: Publication, caller: Caller<undefined>): void {
-    const mode = this.mode === 'confirm-on-first-publish' ? 'confirm' : this.mode;
+    const mode = this.mode === 'confirm-on-first-publish' ? this.firstMode(publication) : this.mode;
     const core = this.coreFor(publication, WRITE_LIMIT);
     if (core === null) {
       this.enqueue(Snapshot.of(publication), mode, caller);
@@ -50,6 +53,22 @@ export class Publisher {
     this.send(core, publication, mode, caller);
     this.mode = mode;
     if (mode === 'transaction') this.transaction.grew(this.transaction.current);
+  }
+
+  /** A first publish selects confirm mode, so a bad one must throw before anything is sent. */
+  private firstMode({ exchange, routingKey, properties, body }: Publication): PublishMode {
+    const { frameMax } = this.host.tuning;
+    writePublishFrames(
+      new Writer(),
+      0,
+      exchange,
+      routingKey,
+      false,
+      properties,
+      bodySize(body),
+      frameMax,
+    );
+    return 'confirm';
   }
 
   /** Returns the instance if a message can go out now, without passing an earlier call. */
