@@ -47,6 +47,20 @@ export {
 export { ReturnedMessage } from './codec/returned-message.js';
 export * as spec from './codec/spec.js';
 export { TypedField, type FieldTable, type FieldValue } from './codec/table.js';
+export { Consumer, type ConsumerStats } from './consumer/consumer.js';
+export type {
+  BatchKeywords,
+  ConsumerStartKeywords,
+  FailureOutcome,
+  RequeueDeadKeywords,
+  RetryKeywords,
+} from './consumer/keywords.js';
+export type {
+  ConsumerMessage,
+  SchemaOutput,
+  SchemaResult,
+  StandardSchema,
+} from './consumer/message.js';
 export type {
   ConnectionArguments,
   ConnectionKeywords,

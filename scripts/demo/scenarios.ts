@@ -231,6 +231,25 @@ export const SCENARIOS: Scenario[] = [
       { ...run('new-task', [LONG_TASK], `Sent ${LONG_TASK}`), pattern: 'work-queue' },
     ],
   },
+  {
+    pattern: 'service',
+    summary: 'orders come by HTTP, and one is shipped at its second attempt',
+    apis: ['promise'],
+    steps: [
+      {
+        ...serve(
+          'service',
+          [],
+          'orders',
+          'An order was retried: Error: The warehouse is busy',
+          'Shipped 2 of tea at attempt 2',
+          'Stopped after SIGTERM',
+        ),
+        drainsAfter: 'Shipped 2 of tea at attempt 2',
+      },
+      run('order', ['tea', '2'], 'Health: 200 open', 'Order: 202'),
+    ],
+  },
 ];
 
 /** Every scenario, in each API that it has. */

@@ -6,6 +6,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { transformSync } from 'esbuild';
+import { freePort } from '../../src/testing/ports.js';
 import { Watchdog } from '../../src/testing/watchdog/watchdog.js';
 import { fileOf, type Api, type Scenario, type Step } from './scenarios.js';
 
@@ -89,11 +90,12 @@ export class Stage implements AsyncDisposable {
     onLine: (index: number, line: string) => void = () => {},
   ): Promise<Outcome[]> {
     const url = scenario.tls ? vhost.tls_url! : vhost.url;
+    const env = { AMQP_URL: url, HOST: '127.0.0.1', PORT: String(await freePort()) };
     const programs: Program[] = [];
     try {
       for (const [index, step] of scenario.steps.entries()) {
         const file = fileOf(scenario, api, step);
-        const child = this.spawn(file, step.args ?? [], url);
+        const child = this.spawn(file, step.args ?? [], env);
         const program = new Program(step, child, file, (line) => onLine(index, line));
         programs.push(program);
         await (step.serves ? program.printed(1) : program.ended());
@@ -113,12 +115,12 @@ export class Stage implements AsyncDisposable {
     return this.watchdog.release();
   }
 
-  private spawn(file: string, args: string[], url: string): ChildProcess {
+  private spawn(file: string, args: string[], env: Record<string, string>): ChildProcess {
     // The file's name comes first, so that process.argv is as it would be for the file itself.
     const command = ['--input-type=module', '--eval', this.compile(file), '--', file, ...args];
     return this.watchdog.spawn(process.execPath, command, {
       cwd: ROOT,
-      env: { ...process.env, AMQP_URL: url, AMQP_CA_FILE: this.caFile },
+      env: { ...process.env, ...env, AMQP_CA_FILE: this.caFile },
       stdio: ['ignore', 'pipe', 'pipe'],
     });
   }

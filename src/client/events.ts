@@ -42,6 +42,17 @@ const EVENT_NAMES: readonly (keyof ConnectionEvents<unknown>)[] = [
 /** A function that listens to an event. */
 export type Listener = (...args: never[]) => unknown;
 
+const internalListeners = new WeakSet<Listener>();
+
+/** Marks a listener of the library's own. That it has heard of an event tells the program nothing. */
+export function internalListener<L extends Listener>(listener: L): L {
+  internalListeners.add(listener);
+  return listener;
+}
+
+const isProgram = ({ listener }: { listener: Listener }): boolean =>
+  !internalListeners.has(listener);
+
 /** The listeners of one connection. */
 export class Listeners {
   /** `error` is for Node's `events.once`, which listens to it so as to reject instead of hanging. */
@@ -64,17 +75,17 @@ export class Listeners {
   }
 
   has(event: keyof ConnectionEvents<unknown>): boolean {
-    return this.of(event).length > 0;
+    return this.of(event).some(isProgram);
   }
 
-  /** Returns whether anybody was listening. */
+  /** Returns whether the program was listening. */
   emit(event: keyof ConnectionEvents<unknown> | 'error', ...args: unknown[]): boolean {
     const entries = this.of(event);
     const lasting = entries.filter(({ once }) => !once);
     this.byEvent.set(event, lasting);
     for (const { listener } of entries)
       this.run(() => explainingUnbound(listener)(...(args as never[])));
-    return entries.length > 0;
+    return entries.some(isProgram);
   }
 
   private of(event: string): { listener: Listener; once: boolean }[] {

@@ -1,4 +1,4 @@
 /** What code built on the two APIs needs to know of the broker, from where each is defined. */
 export { DIRECT_REPLY_TO } from '../protocol/publication.js';
-export { isMissing } from '../protocol/refusals.js';
+export { hasCode, isMissing, isRecoverable, isTemporary } from '../protocol/refusals.js';
 export type { Delivery } from '../session/consumer.js';

@@ -3,11 +3,11 @@
  * a call returned and gets that back: as it is in the blocking API, and awaited in the promise API.
  */
 import { isThenable } from '../base/checks.js';
-import { AMQPError, ChannelClosedByBroker } from '../base/exceptions.js';
+import { AMQPError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
 import type { BaseChannel } from '../client/base-channel.js';
 import type { Api, TimeoutKeyword } from '../client/calls.js';
-import { isMissing } from '../client/vocabulary.js';
+import { hasCode, isMissing } from '../client/vocabulary.js';
 import type { FieldTable } from '../codec/table.js';
 
 export type Steps<Result> = Generator<unknown, Result, unknown>;
@@ -104,7 +104,7 @@ export function* ensureQueue(
     );
   } catch (error) {
     // A user who may not look at a queue may still be allowed to use it.
-    if (error instanceof ChannelClosedByBroker && error.reply_code === ACCESS_REFUSED) return;
+    if (isForbidden(error)) return;
     if (!isMissing(error)) throw error;
     yield* onScratchChannel(connection, limits, (channel) =>
       channel.queue_declare({ queue, durable: true, arguments: table, ...limits() }),
@@ -117,6 +117,9 @@ export function* ensureQueue(
  * declared, did not survive a restart, or the broker closed its channel over late acks or replies.
  */
 export function isCurable(error: unknown): boolean {
-  if (isMissing(error)) return true;
-  return error instanceof ChannelClosedByBroker && error.reply_code === PRECONDITION_FAILED;
+  return isMissing(error) || hasCode(error, PRECONDITION_FAILED);
+}
+
+export function isForbidden(error: unknown): boolean {
+  return hasCode(error, ACCESS_REFUSED);
 }

@@ -4,6 +4,7 @@ import { CallTimeout, PublishNotSent } from '../base/exceptions.js';
 import type { BlockingChannel } from '../blocking/blocking-channel.js';
 import { BlockingConnection } from '../blocking/blocking-connection.js';
 import type { Body, Inactivity } from '../client/channel-keywords.js';
+import { internalListener } from '../client/events.js';
 import { tracing } from '../client/tracing.js';
 import { DIRECT_REPLY_TO, type Delivery } from '../client/vocabulary.js';
 import { countdown, discard } from '../consumer/steps.js';
@@ -145,7 +146,7 @@ class ReplyChannel {
         : DIRECT_REPLY_TO;
       // This starts the consumer, which direct reply-to needs before a request.
       this.next(0, left());
-      connection.on('lost', this.end);
+      connection.on('lost', internalListener(this.end));
     } catch (error) {
       discard(channel);
       throw error;

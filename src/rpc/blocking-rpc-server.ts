@@ -43,7 +43,7 @@ export class BlockingRpcServer implements Disposable {
       throw wrongType('connection', 'a BlockingConnection (or use RpcServer)', connection);
     }
     this.#connection = connection;
-    const { queue, handler, on_error } = SERVER.bind(args) as Omit<Service, 'replyTimeout'>;
+    const { queue, handler, on_error } = SERVER.bind(args);
     checkSynchronous(handler, 'handler');
     if (on_error !== null) checkSynchronous(on_error, 'on_error');
     this.#service = {
@@ -96,6 +96,8 @@ export class BlockingRpcServer implements Disposable {
     runBlocking(ensureQueue(this.#connection, service.queue, () => ({})));
     const channel = this.#connection.channel();
     try {
+      // A request whose reply is lost at exit has no ack either, and is handled again.
+      channel.skipExitCheck();
       channel.basic_qos({ prefetch_count: 1 });
       channel.basic_consume(service.queue, (_, method, properties, body) => {
         this.#isHandling = true;

@@ -11,9 +11,9 @@ import {
   ShortStringTooLong,
 } from '../base/exceptions.js';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
-import { isPlainObject } from '../base/keywords.js';
+import { isPlainObject, ownProperties, type Check } from '../base/keywords.js';
 import type { Body, PublishKeywords } from '../client/channel-keywords.js';
-import { messageBody, messageProperties } from '../client/signatures.js';
+import { jsonMessage, messageBody, messageProperties } from '../client/signatures.js';
 import { tracing } from '../client/tracing.js';
 import {
   BasicProperties,
@@ -69,7 +69,11 @@ export interface Service extends Required<BlockingRpcServerKeywords> {
   readonly replyTimeout: number | null;
 }
 
-export const SERVICE_CHECKS = { queue: text, handler: callable, on_error: nullable(callable) };
+export const SERVICE_CHECKS = {
+  queue: text,
+  handler: callable as Check<Service['handler']>,
+  on_error: nullable(callable as Check<NonNullable<Service['on_error']>>),
+};
 
 /** The checked body and properties of a request or a reply. */
 export interface Content {
@@ -87,17 +91,11 @@ export function contentOf(
   { body, json, properties }: { body?: unknown; json?: unknown; properties?: unknown },
   name: string,
 ): Content {
-  const checked = messageProperties(properties, 'properties');
+  const given = messageProperties(properties, 'properties');
+  const checked = isPlainObject(given) ? ownProperties(given) : given;
   if (json === undefined) return { body: messageBody(body, name), properties: checked };
   if (body !== undefined) throw new TypeError("Give 'body' or 'json', not both");
   return jsonMessage(json, checked, false);
-}
-
-function jsonMessage(value: unknown, given: PropertiesInput | null, _persistent: boolean): Content {
-  const body = JSON.stringify(value) as string | undefined;
-  if (body === undefined) throw wrongType('json', 'a value that JSON can hold', value);
-  const content_type = given?.content_type ?? 'application/json';
-  return { body, properties: withProperties(given, { content_type }) };
 }
 
 /** Returns the user's properties with some replaced, in a new object. */
@@ -166,10 +164,11 @@ function settle(channel: AnyChannel, tag: number, settlement: Settlement): void 
 /** Checks what a handler returned. */
 function contentOfResult(result: unknown): Content {
   if (!isPlainObject(result)) return { body: messageBody(result ?? '', RESULT), properties: null };
-  if (result['body'] === undefined && result['json'] === undefined) {
+  const fields = ownProperties(result);
+  if (fields['body'] === undefined && fields['json'] === undefined) {
     throw wrongType(RESULT, 'a body, { body, properties } or { json, properties }', result);
   }
-  const content = contentOf(result, RESULT);
+  const content = contentOf(fields, RESULT);
   if (content.properties?.headers?.[ERROR_HEADER] === undefined) return content;
   // A handler that passes on its request's headers has not failed, whatever they say.
   const { properties } = snapshotProperties(content.properties);

@@ -8,6 +8,7 @@ import { UnroutableError } from '../base/exceptions.js';
 import { clearTimer, now, setTimer, type Timer } from '../base/timers.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
 import type { Body } from '../client/channel-keywords.js';
+import { internalListener } from '../client/events.js';
 import { tracing } from '../client/tracing.js';
 import { DIRECT_REPLY_TO } from '../client/vocabulary.js';
 import { snapshotProperties } from '../codec/properties.js';
@@ -193,6 +194,8 @@ class ReplyChannel {
     // Each call keeps its own time.
     const limits = { timeout: Infinity, signal };
     const channel = await this.connection.channel({ confirm: false, ...limits });
+    // A request that is lost at exit has a caller who never gets its reply.
+    channel.skipExitCheck();
     let replyTo: string = DIRECT_REPLY_TO;
     try {
       if (exclusive) {
@@ -218,7 +221,7 @@ class ReplyChannel {
       this.fail(properties.correlation_id ?? '', error);
     });
     const state = (this.state = { name: 'open', channel, replyTo });
-    this.connection.on('lost', this.end).on('channel_lost', this.channelLost);
+    this.connection.on('lost', internalListener(this.end)).on('channel_lost', this.channelLost);
     channel.start_consuming().then(() => this.end(connectionClosed()), this.end);
     for (const call of this.calls.values()) {
       this.send(state, call, Math.max(call.deadline - now(), 0) / 1000);

@@ -216,6 +216,41 @@ test('a failure marks its span and still reaches the caller', async () => {
   expect(failure('process callback')).toBe('RangeError');
 });
 
+test("a trace follows a Consumer's message through its retries, and a batch links to its messages", async () => {
+  const { connection, channel } = await open('retried', 'parked', 'batched');
+  const keywords = { dead_letter_queue: 'parked', on_error() {} };
+  const failing = async () => {
+    await Promise.resolve();
+    work();
+    throw new RangeError('refused');
+  };
+  const retry = { attempts: 2, initial_delay: 0.01 };
+  await pika.Consumer.start(connection, 'retried', failing, { ...keywords, retry });
+  await channel.basic_publish('', 'retried', '');
+  await expect
+    .poll(() => named('publish parked') && lineage(named('publish parked')))
+    .toEqual([
+      'publish retried',
+      'process retried',
+      'publish retried.retry.10ms',
+      'process retried',
+      'publish parked',
+    ]);
+  const all = (name: string) => spans().filter((span) => span.name === name);
+  expect(all('work').map((span) => lineage(span).at(-2))).toEqual(Array(2).fill('process retried'));
+  expect(all('process retried').map((span) => span.attributes)).toMatchObject(
+    Array(2).fill({ 'error.type': 'RangeError', 'server.port': vhost.port }),
+  );
+
+  await pika.Consumer.start(connection, 'batched', () => {}, { batch: { size: 2, wait: 600 } });
+  await Promise.all([1, 2].map(() => channel.basic_publish('', 'batched', '')));
+  await expect.poll(() => all('process batched')).toHaveLength(1);
+  expect(named('process batched').attributes['messaging.batch.message_count']).toBe(2);
+  expect(named('process batched').links.map((link) => link.context.spanId)).toEqual(
+    all('publish batched').map((span) => span.spanContext().spanId),
+  );
+});
+
 class Reader extends MetricReader {
   protected async onForceFlush() {}
   protected async onShutdown() {}

@@ -101,13 +101,16 @@ test('a handler that closes its server finishes its call, and serve_forever() re
 test('a server whose on_error threw can serve on', async (t) => {
   const stage = setup(t);
   const queue = await stage.queue(['bad', 'good']);
-  const handler = (body: Buffer) => (`${body}` === 'good' ? server.close() : JSON.parse(`${body}`));
+  const handler = (body: Buffer) => {
+    if (`${body}` === 'good') return server.close();
+    throw new exceptions.ChannelClosedByBroker(404, "The handler's own");
+  };
   const server: BlockingRpcServer = new BlockingRpcServer(stage.connectBlocking(), queue, handler, {
     on_error(error) {
       throw error;
     },
   });
-  expect(() => server.serve_forever()).toThrow(SyntaxError);
+  expect(() => server.serve_forever()).toThrow("The handler's own");
   server.serve_forever();
   await stage.reaches(queue, { ready: 0, consumers: 0 });
 });

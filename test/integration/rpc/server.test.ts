@@ -180,6 +180,20 @@ onBothTransports((setup) => {
     await stage.reaches(queue, { ready: 1, consumers: 0 });
   });
 
+  test("a handler's 404 reaches on_error, and what that throws ends the server", async (t) => {
+    const stage = setup(t);
+    const side = await stage.side();
+    const { queue, server, client } = await start(t, () => side.queue_purge('missing').then(), {
+      on_error: (error) => Promise.reject(error),
+    });
+    const failure = failureOf(server.serve_forever());
+    await expect(client.call(queue, '')).rejects.toThrow('404');
+    expect((await failure).reply_code).toBe(404);
+    expect(await (await stage.open()).channel.queue_declare(queue, true)).toMatchObject({
+      method: { message_count: 0, consumer_count: 0 },
+    });
+  });
+
   test('serve_forever() rejects when the queue is deleted', async (t) => {
     const { stage, queue, connection, server } = await start(t, () => '');
     const failure = failureOf(server.serve_forever());

@@ -1,0 +1,105 @@
+/** What a `Consumer` keeps for an unsettled delivery, and for one call of its handler. */
+import type { AsyncChannel } from '../async/async-channel.js';
+import { onAbort } from '../base/abort.js';
+import { CallTimeout } from '../base/exceptions.js';
+import { clearTimer, setTimer } from '../base/timers.js';
+import type { Delivery } from '../client/vocabulary.js';
+import { Message, type Received } from './message.js';
+import type { Schedulable } from './scheduler.js';
+
+/** What the entries of one consumer share. */
+export interface EntryHost {
+  /** Set for a stream, which delivers nothing again: its messages are of use until this aborts. */
+  readonly streamSignal: AbortSignal | null;
+  /** The broker has just taken an entry back, and with it every other that it had delivered. */
+  readonly takenBack: () => void;
+}
+
+/** A delivery that is not settled yet. */
+export class Entry implements Received, Schedulable {
+  mode: Schedulable['mode'] = 'shared';
+  key: unknown = undefined;
+  checked: Received['checked'] = null;
+  readonly tag: number;
+  private deliverySignal: AbortSignal | undefined = undefined;
+
+  constructor(
+    private readonly host: EntryHost,
+    readonly channel: AsyncChannel,
+    readonly delivery: Delivery,
+    readonly arrivedAt: number,
+    public failures: number,
+  ) {
+    this.tag = delivery[0].delivery_tag;
+  }
+
+  /** Aborts when work on this message is of no use. It is made on first use. */
+  get signal(): AbortSignal {
+    if (this.host.streamSignal !== null) return this.host.streamSignal;
+    if (this.deliverySignal === undefined) {
+      this.deliverySignal = this.channel.delivery_signal(this.tag);
+      this.deliverySignal.addEventListener('abort', this.host.takenBack);
+    }
+    return this.deliverySignal;
+  }
+
+  /** Returns `false` if the message will be delivered again all the same. */
+  ack(): boolean {
+    return this.channel.basic_ack(this.tag) || this.host.streamSignal !== null;
+  }
+
+  /** Returns the message to its queue. After the broker's cancel, it still expects this. */
+  giveBack(): void {
+    this.channel.basic_nack(this.tag);
+  }
+}
+
+/** One call of the handler, for a message or a batch. */
+export class Attempt {
+  /** Set after a timeout. It resolves when the handler has ended after all. */
+  lateEnd: Promise<unknown> | undefined = undefined;
+  private controller: AbortController | undefined = undefined;
+  private stopWatching: (() => void) | undefined = undefined;
+  private isOver = false;
+
+  constructor(readonly entries: Entry[]) {}
+
+  get first(): Entry {
+    return this.entries[0] as Entry;
+  }
+
+  /** Made on first use, since many handlers never ask. */
+  get signal(): AbortSignal {
+    if (this.controller !== undefined) return this.controller.signal;
+    const controller = (this.controller = new AbortController());
+    if (this.isOver) return controller.signal;
+    const source = this.first.signal;
+    if (source.aborted) controller.abort(source.reason);
+    else this.stopWatching = onAbort(source, () => controller.abort(source.reason));
+    return controller.signal;
+  }
+
+  messages(): Message[] {
+    return this.entries.map((entry) => new Message(entry, this));
+  }
+
+  /** Returns a promise of the handler's outcome, which rejects after `seconds` at the latest. */
+  limit(result: PromiseLike<unknown>, seconds: number): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const timer = setTimer(() => {
+        const error = new CallTimeout(`The handler did not finish within ${seconds} s`);
+        this.lateEnd = ended;
+        reject(error);
+        (this.controller ??= new AbortController()).abort(error);
+      }, seconds * 1000);
+      const ended = Promise.resolve(result)
+        .then(resolve, reject)
+        .then(() => clearTimer(timer));
+    });
+  }
+
+  end(): void {
+    this.isOver = true;
+    this.stopWatching?.();
+  }
+}

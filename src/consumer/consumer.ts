@@ -1,0 +1,262 @@
+import type { AsyncChannel } from '../async/async-channel.js';
+import { AsyncConnection } from '../async/async-connection.js';
+import { wrongType } from '../base/checks.js';
+import { ChannelWrongStateError } from '../base/exceptions.js';
+import { now } from '../base/timers.js';
+import type { WaitKeywords } from '../client/calls.js';
+import { tracing } from '../client/tracing.js';
+import { requeueDead } from './copier.js';
+import type { Context } from './failures.js';
+import {
+  MAX_PREFETCH,
+  requeueOptions,
+  startOptions,
+  type BatchKeywords,
+  type ConsumerStartKeywords,
+  type Options,
+  type RequeueDeadKeywords,
+} from './keywords.js';
+import type { ConsumerMessage, SchemaOutput } from './message.js';
+import { Subscription } from './subscription.js';
+import { Worker } from './worker.js';
+
+/** What {@link Consumer.stats} returns. The counts are since the start. */
+export interface ConsumerStats {
+  /** Handlers that are running now. */
+  running: number;
+  /** Messages whose handler has returned. */
+  acked: number;
+  /** Failures after which a message waited for another attempt. */
+  retried: number;
+  /** Messages that were moved to the dead queue. */
+  parked: number;
+  /** When the latest message came, or `null` if none has. */
+  last_delivery: Date | null;
+}
+
+/** The default of `basic_consume` for a stream, whose messages cost nothing to hold. */
+const STREAM_PREFETCH = 100;
+const STREAM_OFFSET = 'x-stream-offset';
+
+/**
+ * Handles a queue's messages and drops none. A message whose handler returns is acked. One whose
+ * handler throws is retried after a wait, and at last parked in a dead queue with the reason.
+ *
+ * @example
+ * ```ts
+ * const consumer = await pika.Consumer.start(connection, 'orders', async (message) => {
+ *   await ship(message.data, { signal: message.signal });
+ * }, { schema: Order, concurrency: 8 });
+ * ```
+ */
+export class Consumer implements AsyncDisposable {
+  readonly #connection: AsyncConnection;
+  readonly #options: Options;
+  readonly #subscription: Subscription;
+  /** The consumer tag of the latest subscription. */
+  #tag = '';
+  /** Set by the first subscription, which learns whether the queue is a stream. */
+  #context!: Context;
+  #worker!: Worker;
+  #channel!: AsyncChannel;
+  /** The offset of a stream's latest message. */
+  #offset: number | null = null;
+  #lastDelivery: { readonly at: number; readonly time: number } | null = null;
+  /** The latest step of a pause. */
+  #pausing: Promise<void> | undefined;
+
+  private constructor(connection: AsyncConnection, options: Options) {
+    if ((options as Partial<Options> | undefined)?.retriesInPlace === undefined) {
+      throw new TypeError('Use await Consumer.start(connection, queue, handler), without new');
+    }
+    this.#connection = connection;
+    this.#options = options;
+    this.#subscription = new Subscription(connection, options.queue, {
+      consume: (channel, limits) => this.#consume(channel, limits),
+      stop: () => (this.#worker as Worker | undefined)?.stop(),
+      lost: () => this.#worker.lost(),
+    });
+    this.#subscription.signal.addEventListener('abort', () => {
+      tracing.queueingConsumers.delete(this.#tag);
+    });
+  }
+
+  /**
+   * Starts handling `queue`, which it declares durable if it does not exist. Fails with a
+   * `TypeError` for an unknown or contradictory keyword, a `RangeError` for a name that is too long
+   * for the queues named after it, and `ChannelClosedByBroker` if the broker refuses.
+   */
+  static start<Data = unknown>(
+    connection: AsyncConnection,
+    queue: string,
+    handler: (message: ConsumerMessage<SchemaOutput<Data>>) => unknown,
+    keywords?: ConsumerStartKeywords<Data> & {
+      /** Without a batch, the handler gets one message at a time. */
+      batch?: null;
+    },
+  ): Promise<Consumer>;
+  /** With `batch`, the handler gets an array. After a failure, each message is tried in an array of one. */
+  static start<Data = unknown>(
+    connection: AsyncConnection,
+    queue: string,
+    handler: (messages: ConsumerMessage<SchemaOutput<Data>>[]) => unknown,
+    keywords: ConsumerStartKeywords<Data> & {
+      /** When a batch is handed over. */
+      batch: BatchKeywords;
+    },
+  ): Promise<Consumer>;
+  static async start(connection: AsyncConnection, ...args: unknown[]): Promise<Consumer> {
+    checkConnection(connection);
+    const options = startOptions(args);
+    const consumer = new Consumer(connection, options);
+    await consumer.#subscription.start(options);
+    return consumer;
+  }
+
+  /**
+   * Moves the messages of `queue` that are parked now back to it, with fresh attempts, and returns
+   * how many. Fails with a `TypeError` for a stream. `timeout` concerns each step.
+   */
+  static requeue_dead(
+    connection: AsyncConnection,
+    queue: string,
+    keywords?: RequeueDeadKeywords,
+  ): Promise<number>;
+  static async requeue_dead(connection: AsyncConnection, ...args: unknown[]): Promise<number> {
+    checkConnection(connection);
+    const { queue, dead, timeout, signal } = requeueOptions(args);
+    return requeueDead(connection, queue, dead, { timeout, signal });
+  }
+
+  /**
+   * Takes no new messages until {@link resume}, through recoveries too. It does not wait for running
+   * handlers. It cancels the consumer, which would delete an auto-delete queue, so for a queue that
+   * this connection has declared so it fails with `ChannelWrongStateError`.
+   */
+  async pause(): Promise<void> {
+    const { queue } = this.#options;
+    if (this.#channel.isAutoDelete(queue)) {
+      throw new ChannelWrongStateError(`A pause would delete queue '${queue}': it is auto-delete`);
+    }
+    this.#worker.pause();
+    if (!this.#context.inPlace) this.#unsubscribe();
+    await this.#pausing;
+  }
+
+  /** Takes messages again. It waits through an outage. If the broker refuses, it fails and stays paused. */
+  resume(): Promise<void> {
+    return this.#worker.resume(() => this.#subscription.resume());
+  }
+
+  /** Returns what it has done so far. */
+  stats(): ConsumerStats {
+    const at = this.#worker.lastDeliveryAt;
+    if (at !== null && at !== this.#lastDelivery?.at) {
+      this.#lastDelivery = { at, time: Math.round(Date.now() - (now() - at)) };
+    }
+    const last_delivery = this.#lastDelivery && new Date(this.#lastDelivery.time);
+    return { ...this.#context.counts, last_delivery };
+  }
+
+  /**
+   * Resolves when the consumer or its connection has been closed or drained; it handles messages
+   * with or without this call. Rejects if it can go on no more, as when its queue is deleted. If
+   * nobody is waiting here, that is an unhandled rejection.
+   */
+  serve_forever(): Promise<void> {
+    return this.#subscription.ended;
+  }
+
+  /**
+   * Takes no more messages, finishes the running handlers and a part batch, and closes its channels.
+   * After `timeout` seconds (30 by default) it closes anyway, which requeues their messages, and
+   * fails with `CallTimeout`. A handler must not await it, or it waits for itself.
+   */
+  close(keywords?: WaitKeywords): Promise<void>;
+  close(...args: unknown[]): Promise<void> {
+    return this.#subscription.close(args);
+  }
+
+  /** Closes the consumer at the end of an `await using` block. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #consume(channel: AsyncChannel, limits: () => WaitKeywords): Promise<void> {
+    const { queue, exclusive, arguments: table } = this.#options;
+    this.#channel = channel;
+    if ((this.#worker as Worker | undefined) === undefined) {
+      this.#prepare(await channel.is_stream(queue, limits()));
+    }
+    const worker = this.#worker;
+    const { isStream, prefetch } = this.#context;
+    tracing.queueingConsumers.delete(this.#tag);
+    this.#tag = `pika-ts.${crypto.getRandomValues(new BigUint64Array(1)).join()}`;
+    tracing.queueingConsumers.add(this.#tag);
+    // A stream sends its latest message again. That delivery starts those held through a pause.
+    const resumesAt = this.#offset;
+    const position = resumesAt ?? table?.[STREAM_OFFSET] ?? 'next';
+    // To the channel, all work is one callback that lasts until the worker is idle. A drain waits
+    // for that, and a second slot lets other deliveries in meanwhile.
+    let lasting: Promise<void> | null = null;
+    await channel.basic_consume(
+      queue,
+      (_, method, properties, body) => {
+        const offset = isStream ? Number(properties.headers?.[STREAM_OFFSET]) : null;
+        if (offset !== null && offset === resumesAt) channel.basic_ack(method.delivery_tag);
+        else worker.receive(channel, [method, properties, body]);
+        this.#offset = offset;
+        const busy = worker.proceed();
+        return busy === lasting ? null : (lasting = busy);
+      },
+      {
+        concurrency: 2,
+        prefetch,
+        exclusive,
+        consumer_tag: this.#tag,
+        arguments: isStream ? { ...table, [STREAM_OFFSET]: position } : table,
+        ...limits(),
+      },
+    );
+  }
+
+  #prepare(isStream: boolean): void {
+    const options = this.#options;
+    const capacity = options.concurrency * (options.batch?.size ?? 1);
+    const byDefault = Math.min(Math.max(capacity, isStream ? STREAM_PREFETCH : 1), MAX_PREFETCH);
+    this.#context = {
+      connection: this.#connection,
+      options,
+      isStream,
+      inPlace: options.retriesInPlace || isStream,
+      prefetch: (options.prefetch ?? byDefault) || MAX_PREFETCH,
+      counts: { running: 0, acked: 0, retried: 0, parked: 0 },
+      signal: this.#subscription.signal,
+      fail: this.#subscription.fail,
+      state: 'running',
+    };
+    this.#worker = new Worker(this.#context, () => this.#unsubscribe());
+  }
+
+  /**
+   * Lets go of the queue for a pause. Where order matters, this is called once no handler is running,
+   * and closes the channel: a cancel would hand the queue on too early, and a nack would reorder it.
+   */
+  #unsubscribe(): void {
+    const context = this.#context;
+    if (!context.inPlace) {
+      this.#pausing = this.#subscription.cancel().then(() => {
+        if (context.state === 'paused') this.#worker.giveBackWaiting();
+      });
+    } else if (!context.isStream || this.#offset !== null) {
+      // A stream's consumer stays until its first message, which says where to resume.
+      this.#pausing = this.#subscription.release();
+    }
+  }
+}
+
+function checkConnection(connection: unknown): void {
+  if (!(connection instanceof AsyncConnection)) {
+    throw wrongType('connection', 'the result of await connect()', connection);
+  }
+}

@@ -1,0 +1,212 @@
+/** The keywords of `Consumer`, and their checks. */
+import { Buffer } from 'node:buffer';
+import {
+  callable,
+  flag,
+  integer,
+  nullable,
+  optional,
+  plainObject,
+  positiveSeconds,
+  seconds,
+  text,
+  wrongType,
+} from '../base/checks.js';
+import { Signature, type Bound, type Check } from '../base/keywords.js';
+import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
+import type { FieldTable, TableInput } from '../codec/table.js';
+import type { ConsumerMessage, SchemaOutput, StandardSchema } from './message.js';
+import { defaultDeadQueue, holdingQueue } from './stored-format.js';
+
+/** How often, and how soon, a failed message is tried again. */
+export interface RetryKeywords {
+  /** Attempts in all, the first included. Default 5. With `Infinity`, only `DoNotRetry` parks. */
+  attempts?: number;
+  /** Seconds before the second attempt. Each later wait is twice as long. Default 1. */
+  initial_delay?: number;
+  /** The longest wait, in seconds. Default 300. */
+  max_delay?: number;
+}
+
+/** When a batch is handed over. */
+export interface BatchKeywords {
+  /** When it has this many messages. */
+  size: number;
+  /** Or this many seconds after its first message came. Default 1. */
+  wait?: number;
+}
+
+/**
+ * What became of a message that failed.
+ * - `'retried'`: it waits for its next attempt.
+ * - `'parked'`: it is in the dead queue.
+ * - `'split'`: it was the first of a batch, whose messages are now tried singly.
+ * - `'requeued'`: the broker has it back, after a loss or in a shutdown. No attempt is counted.
+ * - `'kept'`: its copy was refused. It stays unacked, and the copy is tried again.
+ */
+export type FailureOutcome = 'retried' | 'parked' | 'split' | 'requeued' | 'kept';
+
+/** The keywords of {@link Consumer.start}. `timeout` and `signal` concern the start alone. */
+export interface ConsumerStartKeywords<Data = unknown> extends WaitKeywords {
+  /** How many handlers run at a time. Default 1. */
+  concurrency?: number;
+  /** How many unacked messages it may hold. By default, as many as its handlers can. */
+  prefetch?: number | null;
+  /** How often, and how soon, a failed message is tried again. */
+  retry?: RetryKeywords;
+  /** Where messages are parked. By default, the queue's name and `.dead`. */
+  dead_letter_queue?: string | null;
+  /** Checks each body, parsed as JSON. A bad one is parked, and the handler never sees it. */
+  schema?: StandardSchema<Data> | null;
+  /** Returns a message's key. Messages of one key run one at a time, in order, and retry in place. */
+  order_by?:
+    | ((
+        message: ConsumerMessage<SchemaOutput<Data>>,
+      ) => string | number | bigint | boolean | Uint8Array | null | undefined)
+    | null;
+  /** Seconds until the message's `signal` aborts and the attempt counts as failed. */
+  handler_timeout?: number | null;
+  /** A message that a quorum queue has redelivered this often is parked unseen. Default 10. */
+  max_redeliveries?: number;
+  /**
+   * Is called for each failure. By default, one line goes to standard error. What this hook throws
+   * closes the consumer, and comes out of `serve_forever()`.
+   */
+  on_error?:
+    ((error: unknown, message: ConsumerMessage, outcome: FailureOutcome) => unknown) | null;
+  /** The arguments of `basic_consume`, such as `x-stream-offset`. */
+  arguments?: TableInput | null;
+  /** Whether to be the queue's only consumer. Failed messages then retry in place. */
+  exclusive?: boolean;
+}
+
+/** The keywords of {@link Consumer.requeue_dead}. */
+export interface RequeueDeadKeywords extends WaitKeywords {
+  /** Where the messages are parked. By default, the queue's name and `.dead`. */
+  dead_letter_queue?: string | null;
+}
+
+export const MAX_PREFETCH = 65535;
+const LONGEST_NAME = 255;
+/** In seconds: 24 days, which is as long as a timer can wait. */
+const LONGEST_DELAY = 24 * 86_400;
+
+const atLeastOne: Check<number> = (value, name) =>
+  value === Infinity ? value : integer(1, 2 ** 30)(value, name);
+
+function delay(value: unknown, name: string): number {
+  if (seconds(value, name) <= LONGEST_DELAY) return value as number;
+  throw new RangeError(`'${name}' must be at most ${LONGEST_DELAY} seconds (24 days)`);
+}
+
+function queueName(value: unknown, name: string): string {
+  if (text(value, name) === '') throw new TypeError(`'${name}' must be a queue's name, not ''`);
+  return value as string;
+}
+
+function standardSchema(value: unknown, name: string): StandardSchema {
+  const schema = value as Partial<StandardSchema>;
+  if (typeof schema['~standard']?.validate === 'function') return value as StandardSchema;
+  throw wrongType(name, 'a Standard Schema, such as one of zod, valibot or arktype', value);
+}
+
+const RETRY = new Signature('retry', {
+  attempts: optional(atLeastOne, 5),
+  initial_delay: nullable(delay),
+  max_delay: nullable(delay),
+});
+
+function retry(value: unknown, name: string): Required<RetryKeywords> {
+  const given = RETRY.bind([value === undefined ? {} : plainObject(value, name)]);
+  const initial_delay = given.initial_delay ?? Math.min(1, given.max_delay ?? 1);
+  const max_delay = given.max_delay ?? Math.max(300, initial_delay);
+  if (initial_delay > max_delay) {
+    throw new TypeError(`'initial_delay' (${initial_delay}) is above 'max_delay' (${max_delay})`);
+  }
+  return { attempts: given.attempts, initial_delay, max_delay };
+}
+
+const BATCH = new Signature('batch', {
+  size: integer(1, MAX_PREFETCH),
+  wait: optional(seconds, 1),
+});
+
+const CHECKS = {
+  queue: queueName,
+  handler: callable as Check<(messages: unknown) => unknown>,
+  concurrency: optional(integer(1, 32767), 1),
+  prefetch: nullable(integer(0, MAX_PREFETCH)),
+  retry,
+  dead_letter_queue: nullable(queueName),
+  schema: nullable(standardSchema),
+  batch: nullable((value, name) => BATCH.bind([plainObject(value, name)])),
+  order_by: nullable(callable as Check<(message: ConsumerMessage) => unknown>),
+  handler_timeout: nullable(positiveSeconds),
+  max_redeliveries: optional(atLeastOne, 10),
+  on_error: nullable(callable as Check<NonNullable<ConsumerStartKeywords['on_error']>>),
+  arguments: nullable(plainObject as Check<FieldTable>),
+  exclusive: optional(flag, false),
+};
+const START = waiting('Consumer.start', CHECKS, 'concurrency');
+const REQUEUE_DEAD = waiting(
+  'Consumer.requeue_dead',
+  { queue: queueName, dead_letter_queue: nullable(queueName) },
+  'dead_letter_queue',
+);
+
+/** The checked arguments of `Consumer.start`. */
+export interface Options extends Bound<typeof CHECKS>, Limits {
+  readonly dead_letter_queue: string;
+  /** Whether failed messages wait in this process, even if the queue is no stream. */
+  readonly retriesInPlace: boolean;
+}
+
+export function startOptions(args: unknown[]): Options {
+  const values = START.promise.bind(args);
+  const { queue, prefetch, concurrency, batch, retry } = values;
+  const [neighbour, needed] =
+    batch !== null && batch.size > concurrency
+      ? ['batch.size', batch.size]
+      : ['concurrency', concurrency];
+  if (prefetch && prefetch < needed) {
+    throw new TypeError(`'prefetch' (${prefetch}) is too small for '${neighbour}' (${needed})`);
+  }
+  // The broker lets nobody declare a holding queue for a name of its own.
+  const retriesInPlace = values.order_by !== null || values.exclusive || isReserved(queue);
+  if (!retriesInPlace)
+    checkLength(holdingQueue(queue, retryDelay(retry, retry.attempts - 1)).queue);
+  return { ...values, dead_letter_queue: deadQueueOf(values), retriesInPlace };
+}
+
+export function requeueOptions(args: unknown[]): Limits & { queue: string; dead: string } {
+  const values = REQUEUE_DEAD.promise.bind(args);
+  return { ...values, dead: deadQueueOf(values) };
+}
+
+/** Returns the milliseconds that a message waits after it has failed `failures` times. */
+export function retryDelay(retry: Required<RetryKeywords>, failures: number): number {
+  const doubled = retry.initial_delay * 2 ** Math.min(Math.max(failures - 1, 0), 64);
+  return Math.max(Math.round(Math.min(doubled, retry.max_delay) * 1000), 1);
+}
+
+function deadQueueOf(values: { queue: string; dead_letter_queue: string | null }): string {
+  const { queue, dead_letter_queue } = values;
+  if (dead_letter_queue === queue) {
+    throw new TypeError("'dead_letter_queue' must not be the queue itself");
+  }
+  if (dead_letter_queue === null && isReserved(queue)) {
+    throw new TypeError(`Queue '${queue}' needs a 'dead_letter_queue': 'amq.' names are reserved`);
+  }
+  return checkLength(dead_letter_queue ?? defaultDeadQueue(queue));
+}
+
+const isReserved = (queue: string): boolean => queue.startsWith('amq.');
+
+function checkLength(queue: string): string {
+  const size = Buffer.byteLength(queue);
+  if (size <= LONGEST_NAME) return queue;
+  throw new RangeError(
+    `The name is too long: queue '${queue.slice(0, 20)}…${queue.slice(-20)}' would have ` +
+      `${size} bytes, and the limit is ${LONGEST_NAME}`,
+  );
+}

@@ -1,0 +1,185 @@
+/** A `Consumer`'s message as its handler sees it, and how a body becomes checked data. */
+import { Buffer } from 'node:buffer';
+import { isThenable } from '../base/checks.js';
+import { DoNotRetry } from '../base/exceptions.js';
+import type { Delivery } from '../client/vocabulary.js';
+import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
+import type { Basic } from '../codec/spec.js';
+
+/** What the handler of a {@link Consumer} gets. */
+export interface ConsumerMessage<Data = unknown> {
+  /** The body as delivered. */
+  readonly body: Buffer;
+  /** The properties as delivered. */
+  readonly properties: BasicProperties;
+  /** The delivery. On a retry, it has the message's first exchange and routing key. */
+  readonly method: Basic.Deliver;
+  /**
+   * The schema's output. Without a schema, the body is parsed as JSON on first use, which throws
+   * `DoNotRetry` if it is not JSON. In `on_error`, such a body is `undefined` here.
+   */
+  readonly data: Data;
+  /** Which attempt this is, from 1. */
+  readonly attempt: number;
+  /** Aborts when the broker takes the delivery back, or a drain or the handler runs out of time. */
+  readonly signal: AbortSignal;
+}
+
+/** What `Consumer` uses of a [Standard Schema](https://standardschema.dev). */
+export interface StandardSchema<Output = unknown> {
+  /** The standard's entry point. */
+  readonly '~standard': {
+    /** Checks a value. */
+    readonly validate: (value: unknown) => SchemaResult<Output> | Promise<SchemaResult<Output>>;
+    /** Carries the schema's types. It has no value at run time. */
+    readonly types?:
+      | {
+          /** The type of a value that has passed. */
+          readonly output: Output;
+        }
+      | undefined;
+  };
+}
+
+/** `Data`, which the compiler infers from the schema alone: an annotated handler checks nothing. */
+export type SchemaOutput<Data> = [Data][Data extends unknown ? 0 : never];
+
+/** What a {@link StandardSchema} says of a value. */
+export type SchemaResult<Output> =
+  | {
+      /** The checked value. */
+      readonly value: Output;
+      /** Absent, since the value has passed. */
+      readonly issues?: undefined;
+    }
+  | {
+      /** What is wrong with the value. */
+      readonly issues: readonly {
+        /** The fault in words. */
+        readonly message: string;
+        /** The keys that lead to it, each by itself or as the `key` of an object. */
+        readonly path?: readonly unknown[] | undefined;
+      }[];
+    };
+
+/** What the attempts at one delivery share. */
+export interface Received {
+  readonly delivery: Delivery;
+  /** How many attempts have failed. */
+  readonly failures: number;
+  /** The schema's output, once the body has passed. */
+  readonly checked: { readonly value: unknown } | null;
+}
+
+/**
+ * The body and properties are copies, made on first use. A handler may change or transfer them,
+ * and a retried or parked message must still be the one that was delivered.
+ */
+export class Message implements ConsumerMessage {
+  readonly method: Basic.Deliver;
+  readonly attempt: number;
+  readonly #delivery: Delivery;
+  readonly #signals: { readonly signal: AbortSignal };
+  #body: Buffer | undefined;
+  #properties: BasicProperties | undefined;
+  #data: Received['checked'];
+
+  constructor(received: Received, signals: { readonly signal: AbortSignal }) {
+    this.method = received.delivery[0];
+    this.attempt = received.failures + 1;
+    this.#delivery = received.delivery;
+    this.#signals = signals;
+    this.#data = received.checked;
+  }
+
+  get body(): Buffer {
+    return (this.#body ??= Buffer.from(new Uint8Array(this.#delivery[2]).buffer));
+  }
+
+  get properties(): BasicProperties {
+    return (this.#properties ??= snapshotProperties(this.#delivery[1]).properties);
+  }
+
+  get data(): unknown {
+    return (this.#data ??= { value: parseJson(this.#delivery[2]) }).value;
+  }
+
+  get signal(): AbortSignal {
+    return this.#signals.signal;
+  }
+}
+
+/** The message for `on_error`, which must be able to log one whose body is the fault. */
+export class FailedMessage extends Message {
+  override get data(): unknown {
+    try {
+      return super.data;
+    } catch {
+      return undefined;
+    }
+  }
+}
+
+/** A body failed its schema. Only `details` quotes the schema, whose words may quote the body. */
+export class SchemaMismatch extends DoNotRetry {
+  readonly #details: string;
+
+  constructor(issues: NonNullable<SchemaResult<unknown>['issues']>) {
+    const listed = issues.slice(0, LISTED_ISSUES).map(({ path = [], message }) => ({
+      place: path.map(keyOf).join('.').slice(0, 100) || 'its top level',
+      message,
+    }));
+    super(`The body fails the schema at ${listed.map(({ place }) => place).join(', ')}`);
+    const faults = listed.map(({ place, message }) => `${place}: ${message}`);
+    this.#details = `The body fails the schema at ${faults.join('; ')}`;
+  }
+
+  get details(): string {
+    return this.#details;
+  }
+}
+
+const keyOf = (segment: unknown): string =>
+  String(typeof segment === 'object' ? (segment as { key?: unknown } | null)?.key : segment);
+
+const LISTED_ISSUES = 10;
+/** Code that walks deeper data, such as a schema or `JSON.stringify`, may overflow the stack. */
+const DEEPEST_JSON = 256;
+const UTF8 = new TextDecoder('utf-8', { fatal: true });
+
+/** Parses a body and checks it. Throws `DoNotRetry` for a bad one, and whatever the schema throws. */
+export function checkBody(
+  schema: StandardSchema,
+  body: Buffer,
+): Received['checked'] | Promise<Received['checked']> {
+  const result = schema['~standard'].validate(parseJson(body));
+  return isThenable(result) ? Promise.resolve(result).then(passed) : passed(result);
+}
+
+function passed(result: SchemaResult<unknown>): Received['checked'] {
+  if (result.issues) throw new SchemaMismatch(result.issues);
+  return result;
+}
+
+function parseJson(body: Buffer): unknown {
+  let value: unknown;
+  try {
+    value = JSON.parse(UTF8.decode(body));
+  } catch {
+    // The parser's own error quotes the body, which must stay out of logs.
+    throw new DoNotRetry('The body is not JSON');
+  }
+  if (body.length > 2 * DEEPEST_JSON && isDeeper(value, DEEPEST_JSON)) {
+    throw new DoNotRetry(`The body's JSON is nested more than ${DEEPEST_JSON} levels deep`);
+  }
+  return value;
+}
+
+function isDeeper(value: unknown, levels: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  if (levels === 0) return true;
+  for (const item of Array.isArray(value) ? value : Object.values(value)) {
+    if (isDeeper(item, levels - 1)) return true;
+  }
+  return false;
+}

@@ -1,0 +1,332 @@
+/** Takes a `Consumer`'s messages from their delivery through their checks and the handler. */
+import { Buffer } from 'node:buffer';
+import type { AsyncChannel } from '../async/async-channel.js';
+import { isThenable, wrongType } from '../base/checks.js';
+import { DoNotRetry } from '../base/exceptions.js';
+import { now } from '../base/timers.js';
+import { tracing } from '../client/tracing.js';
+import type { Delivery } from '../client/vocabulary.js';
+import { Attempt, Entry, type EntryHost } from './attempt.js';
+import { Failure, Failures, type Context } from './failures.js';
+import { retryDelay } from './keywords.js';
+import { checkBody, Message, type Received } from './message.js';
+import { Scheduler } from './scheduler.js';
+import { ignore } from './steps.js';
+import { redeliveries, restore } from './stored-format.js';
+
+/** How many redeliveries past `max_redeliveries` a message may get on account of those ahead of it. */
+const SPARE_REDELIVERIES = 5;
+
+export class Worker {
+  lastDeliveryAt: number | null = null;
+  private readonly scheduler: Scheduler<Entry>;
+  private readonly failures: Failures;
+  private readonly entryHost: EntryHost;
+  /** How many attempts and copies are under way. */
+  private active = 0;
+  private busy: { readonly promise: Promise<void>; readonly resolve: () => void } | null = null;
+  /** From how many redeliveries on a message is suspected of killing the process, and runs alone. */
+  private readonly suspectFrom: number;
+  /** The deliveries that were held behind a suspect which has been parked. */
+  private spared: { readonly channel: AsyncChannel; readonly through: number } | null = null;
+
+  constructor(
+    private readonly context: Context,
+    /** Is called during a pause whenever no work is under way. */
+    private readonly idleInPause: () => void,
+  ) {
+    const { concurrency, batch, order_by, max_redeliveries } = context.options;
+    this.scheduler = new Scheduler({ concurrency, batch, hasKeys: order_by !== null }, this.start);
+    this.failures = new Failures(context);
+    this.entryHost = {
+      streamSignal: context.isStream ? context.signal : null,
+      takenBack: () => this.lost(),
+    };
+    this.suspectFrom = Math.min(Math.ceil(max_redeliveries / 4), 3);
+  }
+
+  receive(channel: AsyncChannel, delivery: Delivery): void {
+    const { options } = this.context;
+    const arrivedAt = (this.lastDeliveryAt = now());
+    const failures = restore(options.queue, delivery);
+    const entry = new Entry(this.entryHost, channel, delivery, arrivedAt, failures);
+    if (redeliveries(delivery) >= this.suspectFrom) this.admitSuspect(entry);
+    else if (options.schema !== null || options.order_by !== null) this.check(entry);
+    else this.admit(entry);
+  }
+
+  /** Starts what can start. Returns a promise for the end of all work, or `null` if there is none. */
+  proceed(): Promise<void> | null {
+    if (!this.update()) return null;
+    if (this.busy === null) {
+      let resolve!: () => void;
+      this.busy = { promise: new Promise((done) => (resolve = done)), resolve };
+    }
+    return this.busy.promise;
+  }
+
+  /** Starts no more handlers. A message that waits in place for its retry joins the waiting ones. */
+  pause(): void {
+    if (this.context.state !== 'running') return;
+    this.context.state = 'paused';
+    this.scheduler.setPaused(true);
+    this.failures.endWaits();
+    this.update();
+  }
+
+  /** Ends a pause. Handlers start only after `subscribe`, which may replace the channel. */
+  async resume(subscribe: () => Promise<void>): Promise<void> {
+    const { context } = this;
+    if (context.state === 'paused') context.state = 'running';
+    try {
+      await subscribe();
+    } catch (error) {
+      this.pause();
+      throw error;
+    }
+    if (context.state !== 'running') return;
+    // A pause that closed the channel has returned the messages that were waiting.
+    if (!context.isStream) this.scheduler.remove(({ channel }) => !channel.is_open);
+    this.scheduler.setPaused(false);
+    // Otherwise the next delivery starts them, so that a drain has a callback to wait for.
+    if (this.busy !== null) this.update();
+  }
+
+  /** Starts nothing but a part batch. What is left unsettled goes back when the channel closes. */
+  stop(): void {
+    this.context.state = 'stopping';
+    this.scheduler.finish();
+    this.failures.endWaits();
+    this.update();
+  }
+
+  /** Returns the messages that have not started to their queue. */
+  giveBackWaiting(): void {
+    for (const entry of this.scheduler.remove(() => true)) entry.giveBack();
+  }
+
+  /** The broker has taken its deliveries back. Unless it is a stream, it will deliver them again. */
+  lost(): void {
+    if (!this.context.isStream) this.giveBackWaiting();
+    this.update();
+  }
+
+  /** Follows every change: starts what can start, and returns whether any work is left. */
+  private update(): boolean {
+    const isPaused = this.context.state === 'paused';
+    this.scheduler.pump();
+    if (this.active > 0 || (!isPaused && this.scheduler.hasWork)) return true;
+    this.busy?.resolve();
+    this.busy = null;
+    if (isPaused) this.idleInPause();
+    return false;
+  }
+
+  private admit(entry: Entry): void {
+    if (entry.failures > 0 && this.context.options.batch !== null) entry.mode = 'single';
+    // By going first, a retry does not cut the batch that is being collected in two.
+    if (entry.mode === 'single' && !this.context.inPlace) this.scheduler.addFirst([entry]);
+    else this.scheduler.add(entry);
+  }
+
+  /** Gets a message's data and key. While a schema takes its time, the message keeps its place. */
+  private check(entry: Entry): void {
+    const { schema } = this.context.options;
+    let checked;
+    try {
+      checked = schema && checkBody(schema, entry.delivery[2]);
+      if (!isThenable(checked)) this.accept(entry, checked);
+    } catch (error) {
+      return this.refuse(entry, error);
+    }
+    if (!isThenable(checked)) return this.admit(entry);
+    entry.mode = 'unchecked';
+    this.scheduler.add(entry);
+    void checked
+      .then((answer) => {
+        this.accept(entry, answer);
+        entry.mode = entry.failures > 0 ? 'single' : 'shared';
+      })
+      .catch((error: unknown) => {
+        if (this.scheduler.remove((one) => one === entry).length > 0) this.refuse(entry, error);
+      })
+      .then(() => this.update());
+  }
+
+  private accept(entry: Entry, checked: Received['checked']): void {
+    entry.checked = checked;
+    const key = this.context.options.order_by?.(new Message(entry, entry));
+    if (key instanceof Uint8Array) entry.key = Buffer.from(key).toString('latin1');
+    else if (Object(key) !== key) entry.key = key;
+    // No two objects are the same key, so their messages would silently lose their order.
+    else throw wrongType("order_by's result", 'a string, a number or bytes', key);
+  }
+
+  /** Deals with a message that has failed before it could reach the handler. */
+  private refuse(entry: Entry, error: unknown): void {
+    const { options, inPlace } = this.context;
+    const failure = new Failure(entry, error);
+    try {
+      tracing.tracer?.attempt(options.queue, [entry.delivery], () => {
+        throw error;
+      });
+    } catch {
+      // It was thrown only for the span to record it.
+    }
+    // A schema that throws may pass next time, but in place the message has no key to wait under.
+    const isFinal = error instanceof DoNotRetry || inPlace;
+    this.follow(isFinal ? this.failures.park(failure) : this.failures.retryOrPark(failure));
+  }
+
+  /**
+   * Every message that is held when the process dies counts a redelivery, so those behind the
+   * culprit would reach the limit with it. {@link runAlone} moves them aside in time. Where order
+   * forbids that, they are spared here, and each gets a run.
+   */
+  private admitSuspect(entry: Entry): void {
+    const { options, inPlace, prefetch } = this.context;
+    const { channel, tag } = entry;
+    const count = redeliveries(entry.delivery);
+    const isSpared = this.spared?.channel === channel && tag <= this.spared.through;
+    if (count < options.max_redeliveries + (isSpared ? SPARE_REDELIVERIES : 0)) {
+      entry.mode = 'alone';
+      this.scheduler.add(entry);
+      return;
+    }
+    if (inPlace && !isSpared) this.spared = { channel, through: tag + prefetch - 1 };
+    const reason = `The message was redelivered ${count} times, so it may be killing its consumers`;
+    this.refuse(entry, new DoNotRetry(reason));
+  }
+
+  /** Secures all other work, in case this message kills the process, and only then runs it. */
+  private async runAlone(attempt: Attempt): Promise<void> {
+    const { context, failures, scheduler } = this;
+    const { retry, schema, max_redeliveries } = context.options;
+    const entry = attempt.first;
+    const { channel, signal } = entry;
+    // After a round trip, the broker has the acks so far, and its other deliveries are here.
+    const roundTrip = (): Promise<unknown> =>
+      channel.basic_qos({ prefetch_count: context.prefetch, signal }).catch(ignore);
+    await roundTrip();
+    const isAtRisk = ({ delivery }: Entry): boolean =>
+      !context.inPlace && redeliveries(delivery) >= max_redeliveries - 1;
+    for (const other of scheduler.remove(isAtRisk)) {
+      const reason = new Error('It was held behind a message that may kill the process');
+      this.follow(failures.hold(new Failure(other, reason), retryDelay(retry, 1)));
+    }
+    if (failures.copies.size > 0) await Promise.all(failures.copies).then(roundTrip);
+    if (context.state !== 'running' || signal.aborted) {
+      if (signal.aborted) entry.giveBack();
+      else scheduler.addFirst(attempt.entries);
+      return this.finish(attempt);
+    }
+    try {
+      // The check may be what kills, so it too has waited until now.
+      entry.checked ??= schema && (await checkBody(schema, entry.delivery[2]));
+    } catch (error) {
+      this.refuse(entry, error);
+      return this.finish(attempt);
+    }
+    this.run(attempt);
+  }
+
+  private readonly start = (entries: Entry[]): void => {
+    const attempt = new Attempt(entries);
+    this.active++;
+    if (attempt.first.mode === 'alone') void this.runAlone(attempt);
+    else this.run(attempt);
+  };
+
+  private run(attempt: Attempt): void {
+    let result: unknown;
+    this.context.counts.running++;
+    try {
+      result = tracing.tracer === null ? this.call(attempt) : this.callTraced(attempt);
+    } catch (error) {
+      void this.failed(attempt, error);
+      return;
+    }
+    if (isThenable(result)) this.awaitHandler(attempt, result);
+    else this.succeeded(attempt);
+  }
+
+  private call(attempt: Attempt): unknown {
+    const { handler, batch, handler_timeout } = this.context.options;
+    const result = handler(batch ? attempt.messages() : new Message(attempt.first, attempt));
+    const isLimited = handler_timeout !== null && isThenable(result);
+    return isLimited ? attempt.limit(result, handler_timeout) : result;
+  }
+
+  // These two are apart from `run`, so that a plain handler allocates no scope for their closures.
+
+  private callTraced(attempt: Attempt): unknown {
+    const { queue } = this.context.options;
+    const deliveries = attempt.entries.map(({ delivery }) => delivery);
+    return tracing.tracer?.attempt(queue, deliveries, () => this.call(attempt));
+  }
+
+  private awaitHandler(attempt: Attempt, result: PromiseLike<unknown>): void {
+    result.then(
+      () => this.succeeded(attempt),
+      (error: unknown) => this.failed(attempt, error),
+    );
+  }
+
+  private succeeded(attempt: Attempt): void {
+    const { counts } = this.context;
+    counts.running--;
+    for (const entry of attempt.entries) {
+      if (entry.ack()) counts.acked++;
+    }
+    this.finish(attempt);
+  }
+
+  private async failed(attempt: Attempt, error: unknown): Promise<void> {
+    const { context, failures, scheduler } = this;
+    const { entries, first } = attempt;
+    const { signal } = first;
+    const failure = new Failure(first, error);
+    // Where order matters and no key holds the later messages back, the slot does.
+    const hasKey = context.options.order_by !== null && first.mode !== 'alone';
+    const keepsSlot = entries.length > 1 || (context.inPlace && !hasKey);
+    const handlerEnded = Promise.resolve(attempt.lateEnd).then(() => {
+      context.counts.running--;
+      if (keepsSlot) return;
+      scheduler.releaseSlot(entries);
+      this.update();
+    });
+    let runsAgain = entries.length > 1;
+    if (signal.aborted) {
+      runsAgain = true;
+      failures.report(failure, 'requeued');
+    } else if (!runsAgain) runsAgain = await failures.retryOrPark(failure);
+    else failures.report(failure, context.state === 'stopping' ? 'requeued' : 'split');
+    await handlerEnded;
+
+    if (runsAgain && signal.aborted) for (const entry of entries) entry.giveBack();
+    else if (runsAgain) {
+      for (const entry of entries) if (entry.mode === 'shared') entry.mode = 'single';
+      scheduler.addFirst(entries);
+    }
+    // A part batch must not run ahead of a message that is left for the next consumer.
+    if (context.state === 'stopping' && (context.inPlace || runsAgain)) scheduler.stop();
+    this.finish(attempt, keepsSlot);
+  }
+
+  private finish(attempt: Attempt, hasSlot = true): void {
+    attempt.end();
+    if (hasSlot) this.scheduler.releaseSlot(attempt.entries);
+    this.scheduler.releaseKeys(attempt.entries);
+    this.active--;
+    this.update();
+  }
+
+  /** Counts work that holds no slot, so that a drain waits for it. */
+  private follow(work: Promise<unknown>): void {
+    this.active++;
+    void work.finally(() => {
+      this.active--;
+      this.update();
+    });
+  }
+}
