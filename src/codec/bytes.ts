@@ -33,14 +33,3 @@ export function ownCopy(bytes: Uint8Array, start: number, end: number): Buffer {
   copyInto(copy, 0, bytes, start, end);
   return copy;
 }
-
-/** Joins pieces into a buffer that is the whole of its `ArrayBuffer`. See {@link ownCopy}. */
-export function ownConcat(pieces: readonly Uint8Array[]): Buffer {
-  const whole = Buffer.allocUnsafeSlow(pieces.reduce((size, piece) => size + piece.length, 0));
-  let at = 0;
-  for (const piece of pieces) {
-    whole.set(piece, at);
-    at += piece.length;
-  }
-  return whole;
-}

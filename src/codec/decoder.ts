@@ -2,6 +2,7 @@
 import { Buffer } from 'node:buffer';
 import { InvalidFrameError } from '../base/exceptions.js';
 import { BasicProperties } from './basic-properties.js';
+import { copyInto } from './bytes.js';
 import { bodyTooLong, FRAME_OVERHEAD } from './encode.js';
 import {
   FRAME_BODY,
@@ -24,41 +25,39 @@ export interface FrameHandler {
   method(channel: number, method: AMQPMethod): void;
   /** A content header. */
   header(channel: number, bodySize: number, properties: BasicProperties): void;
-  /** A range of body bytes. It is called once for each chunk that the frame came in. */
+  /** A body frame's payload, in memory that is valid only during the call. */
   body(channel: number, chunk: Buffer, start: number, end: number): void;
-  /** Called after the last piece of each body frame. */
-  bodyEnd?(channel: number): void;
   /** A heartbeat. */
   heartbeat(): void;
 }
 
 const EMPTY = Buffer.alloc(0);
 
-/** Decodes a byte stream, however it is chunked, without copying any body. */
+/** A larger buffer for unfinished frames is let go after its frame. */
+const USUAL_FRAME_MAX = 131072;
+
+/** Decodes a byte stream, however it is chunked. It keeps no view of a chunk. */
 export class FrameDecoder {
   private readonly reader = new Reader(EMPTY, 0, 0);
   private stopped = false;
   private decoding = false;
-  /** Chunks that a handler pushed, which must wait for the rest of the current one. */
+  /** Copies of the chunks that a handler pushed, which must wait for the rest of the current one. */
   private readonly waiting: Buffer[] = [];
-
-  // The frame that the last chunk left unfinished.
-  private readonly head = Buffer.alloc(FRAME_HEADER_SIZE);
-  private headLength = 0;
-  private pieces: Buffer[] = [];
-  private missingPayload = 0;
+  /** The start of the frame that the last chunk left unfinished. */
+  private partial = Buffer.allocUnsafeSlow(1024);
+  private partialLength = 0;
 
   constructor(private readonly handler: FrameHandler) {}
 
   /**
-   * Hands the handler every frame that `chunk` completes. Views of `chunk` are kept, so it must
-   * never be written to again. After any throw, the handler's included, the decoder is stopped.
+   * Hands the handler every frame that `chunk` completes. After any throw, the handler's included,
+   * the decoder is stopped.
    * @throws ProtocolSyntaxError if the stream is malformed, or past one of the limits.
    */
   push(chunk: Buffer): void {
     if (this.stopped) return;
     if (this.decoding) {
-      this.waiting.push(chunk);
+      this.waiting.push(Buffer.from(chunk));
       return;
     }
     this.decoding = true;
@@ -78,13 +77,12 @@ export class FrameDecoder {
   /** Ignores the rest of the stream. A handler may call it. */
   stop(): void {
     this.stopped = true;
-    this.pieces = [];
     this.waiting.length = 0;
   }
 
   private decode(chunk: Buffer): void {
     const length = chunk.length;
-    let at = this.headLength === 0 ? 0 : this.gather(chunk, 0);
+    let at = this.partialLength === 0 ? 0 : this.gather(chunk, 0);
     while (at < length && !this.stopped) {
       const start = at + FRAME_HEADER_SIZE;
       const end = start > length ? length : start + payloadSize(chunk, at);
@@ -100,46 +98,40 @@ export class FrameDecoder {
 
   /** Adds to a frame that spans chunks, and returns the offset of the first byte not used. */
   private gather(chunk: Buffer, from: number): number {
-    let at = from;
-    while (this.headLength < FRAME_HEADER_SIZE) {
-      if (at === chunk.length) return at;
-      this.head[this.headLength++] = chunk[at++] as number;
-      if (this.headLength === FRAME_HEADER_SIZE) this.missingPayload = payloadSize(this.head, 0);
-    }
-    const taken = Math.min(this.missingPayload, chunk.length - at);
-    if (taken > 0)
-      this.pieces.push(taken === chunk.length ? chunk : chunk.subarray(at, at + taken));
-    this.missingPayload -= taken;
-    at += taken;
-    if (at === chunk.length) return at;
+    let at = this.fill(chunk, from, FRAME_HEADER_SIZE);
+    if (this.partialLength < FRAME_HEADER_SIZE) return at;
+    const end = FRAME_HEADER_SIZE + payloadSize(this.partial, 0);
+    at = this.fill(chunk, at, end + 1);
+    if (this.partialLength <= end) return at;
 
-    checkFrameEnd(chunk, at);
-    this.dispatchGathered();
-    return at + 1;
+    const frame = this.partial;
+    this.partialLength = 0;
+    if (frame.length > USUAL_FRAME_MAX) this.partial = Buffer.allocUnsafeSlow(1024);
+    checkFrameEnd(frame, end);
+    this.dispatch(frame[0] as number, getUint16(frame, 1), frame, FRAME_HEADER_SIZE, end);
+    return at;
   }
 
-  private dispatchGathered(): void {
-    const { pieces } = this;
-    const type = this.head[0] as number;
-    const channel = getUint16(this.head, 1);
-    this.pieces = [];
-    this.headLength = 0;
-
-    const last = (type === FRAME_BODY ? pieces.pop() : Buffer.concat(pieces)) ?? EMPTY;
-    if (type === FRAME_BODY) {
-      for (const piece of pieces) {
-        this.handler.body(channel, piece, 0, piece.length);
-        if (this.stopped) return;
-      }
+  /** Copies from `chunk` until the unfinished frame has `length` bytes. Returns the offset after them. */
+  private fill(chunk: Buffer, from: number, length: number): number {
+    const count = Math.min(length - this.partialLength, chunk.length - from);
+    if (count <= 0) return from;
+    if (length > this.partial.length) {
+      const larger = Buffer.allocUnsafeSlow(
+        Math.max(length, Math.min(2 * length, USUAL_FRAME_MAX)),
+      );
+      copyInto(larger, 0, this.partial, 0, this.partialLength);
+      this.partial = larger;
     }
-    this.dispatch(type, channel, last, 0, last.length);
+    copyInto(this.partial, this.partialLength, chunk, from, from + count);
+    this.partialLength += count;
+    return from + count;
   }
 
   private dispatch(type: number, channel: number, bytes: Buffer, start: number, end: number): void {
     const { handler, reader: r } = this;
     if (type === FRAME_BODY) {
       handler.body(channel, bytes, start, end);
-      if (!this.stopped) handler.bodyEnd?.(channel);
       return;
     }
     r.bytes = bytes;

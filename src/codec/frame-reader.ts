@@ -1,6 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { InvalidFrameError } from '../base/exceptions.js';
-import { ownConcat } from './bytes.js';
+import { ownCopy } from './bytes.js';
 import { FrameDecoder } from './decoder.js';
 import { PROTOCOL_HEADER } from './encode.js';
 import { Body, Header, Heartbeat, Method, ProtocolHeader, type Frame } from './frame.js';
@@ -18,7 +18,6 @@ import { Body, Header, Heartbeat, Method, ProtocolHeader, type Frame } from './f
  */
 export class FrameReader {
   private frames: Frame[] = [];
-  private pieces: Buffer[] = [];
   /** The first bytes, until it is clear whether they are a protocol header. */
   private opening: Buffer | null = Buffer.alloc(0);
   private failure: Error | null = null;
@@ -26,11 +25,8 @@ export class FrameReader {
   private readonly decoder = new FrameDecoder({
     method: (channel, method) => this.frames.push(new Method(channel, method)),
     header: (channel, size, properties) => this.frames.push(new Header(channel, size, properties)),
-    body: (_channel, chunk, start, end) => this.pieces.push(chunk.subarray(start, end)),
-    bodyEnd: (channel) => {
-      this.frames.push(new Body(channel, ownConcat(this.pieces)));
-      this.pieces = [];
-    },
+    body: (channel, bytes, start, end) =>
+      this.frames.push(new Body(channel, ownCopy(bytes, start, end))),
     heartbeat: () => this.frames.push(new Heartbeat()),
   });
 

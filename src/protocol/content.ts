@@ -1,6 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { BodyTooLongError, UnexpectedFrameError } from '../base/exceptions.js';
-import { ownConcat, ownCopy } from '../codec/bytes.js';
+import { copyInto, ownCopy } from '../codec/bytes.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 
@@ -16,8 +16,8 @@ export class ContentAssembler {
   private properties: BasicProperties | null = null;
   private size = 0;
   private missing = 0;
-  /** Joined only at the end, so that a header cannot reserve memory for a body that never comes. */
-  private pieces: Buffer[] = [];
+  /** A body that spans frames. The system provides its pages only as they are filled. */
+  private whole: Buffer | null = null;
 
   constructor(private readonly listener: ContentListener) {}
 
@@ -49,11 +49,11 @@ export class ContentAssembler {
       this.finish(ownCopy(chunk, start, end));
       return;
     }
-    if (length > 0) this.pieces.push(chunk.subarray(start, end));
+    const body = (this.whole ??= Buffer.allocUnsafeSlow(this.size));
+    copyInto(body, this.size - this.missing, chunk, start, end);
     this.missing -= length;
     if (this.missing > 0) return;
-    const body = ownConcat(this.pieces);
-    this.pieces = [];
+    this.whole = null;
     this.finish(body);
   }
 

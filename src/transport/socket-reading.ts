@@ -4,37 +4,21 @@ import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 
 const BUFFER_SIZE = 256 * 1024;
 
-/** A read this large keeps its buffer: a new one costs less than a copy, and little of it is unused. */
-const NO_COPY_FROM = BUFFER_SIZE / 2;
-
 /**
- * The memory that a socket reads into. Node's own reading allocates 64 KiB for every read, however
- * small, and passes it through a stream, which is most of what reading costs a busy client.
+ * Returns a socket's `onread` option, which reads into one buffer again and again. Node's own reading
+ * allocates 64 KiB for every read, however small, and passes it through a stream, which is most of
+ * what reading costs a busy client.
  */
-export class ReadBuffer {
-  private buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
-
-  /** Returns a socket's `onread` option. `received` may keep the chunks that it gets. */
-  onread(received: (chunk: Buffer) => void): { buffer(): Buffer; callback(size: number): boolean } {
-    return {
-      buffer: () => this.buffer,
-      callback: (size) => {
-        received(this.take(size));
-        return true;
-      },
-    };
-  }
-
-  private take(size: number): Buffer {
-    const { buffer } = this;
-    if (size < NO_COPY_FROM) {
-      const chunk = Buffer.allocUnsafe(size);
-      buffer.copy(chunk, 0, 0, size);
-      return chunk;
-    }
-    this.buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
-    return buffer.subarray(0, size);
-  }
+export function readInPlace(received: (chunk: Buffer) => void): {
+  buffer: Buffer;
+  callback(size: number): boolean;
+} {
+  const buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
+  const callback = (size: number): boolean => {
+    received(buffer.subarray(0, size));
+    return true;
+  };
+  return { buffer, callback };
 }
 
 /** How many bytes a throttled socket reads in a second. */

@@ -2,7 +2,7 @@ import type { Buffer } from 'node:buffer';
 import { connect as connectTcp, type Socket } from 'node:net';
 import { Connector } from './connector.js';
 import { explained } from './link-error.js';
-import { ReadBuffer, ReadThrottle } from './socket-reading.js';
+import { readInPlace, ReadThrottle } from './socket-reading.js';
 import { tlsOptionsOf } from './tls-options.js';
 import type { Address, OpenTransport, Peer, Transport, TransportEvents } from './transport.js';
 
@@ -95,7 +95,7 @@ class SocketTransport implements Transport {
       ...UNSET,
       ...(tls && tlsOptionsOf(address, tls.checkServerIdentity)),
       port: address.port,
-      onread: new ReadBuffer().onread(this.received),
+      onread: readInPlace(this.received),
     };
     this.connector = new Connector(address, {
       createSocket: (host) =>

@@ -31,7 +31,7 @@ export interface TransportEvents {
   reached?(peer: Peer): void;
   /** The link is up, TLS included. */
   opened(): void;
-  /** The chunk is the receiver's to keep: the transport never touches its memory again. */
+  /** The chunk is valid only during the call: the transport reads into the same memory again. */
   received(chunk: Buffer): void;
   /** That many more bytes have left, in order, so their memory may be reused. May come inside `write`. */
   written(byteCount: number): void;

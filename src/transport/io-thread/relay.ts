@@ -1,4 +1,4 @@
-import type { Buffer } from 'node:buffer';
+import { Buffer } from 'node:buffer';
 import { clearTimer, now, setTimer, type Timer } from '../../base/timers.js';
 import type { LinkError } from '../link-error.js';
 import { openSocket } from '../socket.js';
@@ -42,7 +42,13 @@ export class Relay implements TransportEvents {
 
   received(chunk: Buffer): void {
     if (this.link.has(Flag.destroyed)) return;
-    this.overflow.push(chunk);
+    const { inbound, callerNotifier } = this.link;
+    if (this.overflow.length > 0 || chunk.length > inbound.room)
+      this.overflow.push(Buffer.from(chunk));
+    else {
+      inbound.put(chunk);
+      callerNotifier.notify(Reason.bytes);
+    }
     this.pump();
   }
 

@@ -61,8 +61,7 @@ export class Ring {
   }
 
   /** Copies the oldest bytes, at most `size` of them, out of shared memory. */
-  peek(byteCount: number): Buffer {
-    const copy = Buffer.allocUnsafe(byteCount);
+  peek(byteCount: number, copy: Buffer = Buffer.allocUnsafe(byteCount)): Buffer {
     const start = (Atomics.load(this.counters, TAKEN) >> 1) & (RING_CAPACITY - 1);
     const first = Math.min(byteCount, RING_CAPACITY - start);
     copy.set(this.bytes.subarray(start, start + first), 0);

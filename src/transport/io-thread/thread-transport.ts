@@ -1,4 +1,4 @@
-import type { Buffer } from 'node:buffer';
+import { Buffer } from 'node:buffer';
 import { now } from '../../base/timers.js';
 import { explained, linkError } from '../link-error.js';
 import { withTlsFilesRead } from '../tls-options.js';
@@ -19,6 +19,7 @@ let nextId = 0;
 export class ThreadTransport implements Transport {
   protected readonly link = SharedLink.take();
   protected ended = false;
+  private readonly input = Buffer.allocUnsafeSlow(MAX_DELIVERY);
   private readonly id = nextId++;
   private readonly thread: IoThread | undefined;
   /** Chunks that the outbound ring has had no room for. */
@@ -217,7 +218,8 @@ export class ThreadTransport implements Transport {
 
   private deliverInput(): void {
     const { inbound, workerNotifier } = this.link;
-    const chunk = inbound.peek(Math.min(inbound.size, MAX_DELIVERY));
+    const size = Math.min(inbound.size, MAX_DELIVERY);
+    const chunk = inbound.peek(size, this.input.subarray(0, size));
     inbound.drop(chunk.length);
     workerNotifier.notify(Reason.room);
     this.events.received(chunk);

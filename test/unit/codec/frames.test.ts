@@ -162,19 +162,19 @@ describe('reading', () => {
     );
   });
 
-  test('a split body is handed over as views of its chunks, once its end has come', () => {
-    const stream = Buffer.alloc(100).subarray(11, 25);
-    rawFrame(3, 1, 'abcdef').copy(stream);
-    const pieces: Buffer[] = [];
+  test('a split body frame is handed over whole, and its chunks may be reused meanwhile', () => {
+    const stream = rawFrame(3, 1, 'abcdef');
+    const bodies: string[] = [];
     const decoder = decoderWith({
-      body: (_, chunk, start, end) => pieces.push(chunk.subarray(start, end)),
+      body: (_, chunk, start, end) => bodies.push(chunk.toString('latin1', start, end)),
     });
-    decoder.push(stream.subarray(0, 9));
-    decoder.push(stream.subarray(9, 13));
-    expect(pieces).toEqual([]);
+    for (const chunk of [stream.subarray(0, 9), stream.subarray(9, 13)]) {
+      decoder.push(chunk);
+      chunk.fill(0);
+    }
+    expect(bodies).toEqual([]);
     decoder.push(stream.subarray(13));
-    expect(pieces.map(String)).toEqual(['ab', 'cdef']);
-    expect(pieces.map((piece) => piece.buffer === stream.buffer)).toEqual([true, true]);
+    expect(bodies).toEqual(['abcdef']);
   });
 
   test('a header frame far above any frame_max is read from small chunks', () => {
@@ -186,7 +186,7 @@ describe('reading', () => {
     expect(received).toEqual([sent.properties]);
   });
 
-  test('a handler can stop the decoder, also between the pieces of a body', () => {
+  test('a handler can stop the decoder, also in a frame that spans chunks', () => {
     let calls = 0;
     const decoder = decoderWith({
       body: () => {

@@ -30,7 +30,7 @@ export class Recorder implements TransportEvents {
 
   received(chunk: Buffer) {
     if (!this.isOpen || this.error) throw new Error('Bytes arrived outside the life of the link');
-    this.chunks.push(chunk);
+    this.chunks.push(Buffer.from(chunk));
     this.receivedBytes += chunk.length;
   }
 
