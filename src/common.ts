@@ -34,6 +34,7 @@ export type {
   Without,
 } from './client/calls.js';
 export type * from './client/channel-keywords.js';
+export type { ConnectionWithTimers, TimerId } from './client/connection-timers.js';
 export type { ConnectionEvents } from './client/events.js';
 export { Decimal } from './codec/decimal.js';
 export { DeliveryMode, ExchangeType } from './codec/enums.js';

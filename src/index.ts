@@ -12,7 +12,6 @@ export * from './common.js';
 export * as adapters from './adapters.js';
 export { BlockingChannel } from './blocking/blocking-channel.js';
 export { BlockingConnection } from './blocking/blocking-connection.js';
-export type { TimerId } from './blocking/blocking-connection.js';
 export { sleep } from './blocking/user-code.js';
 export { BlockingRpcClient } from './rpc/blocking-rpc-client.js';
 export { BlockingRpcServer, type BlockingRpcHandler } from './rpc/blocking-rpc-server.js';

@@ -12,6 +12,7 @@ import type { Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { Address, Transport, TransportEvents } from '../transport/transport.js';
 import { Deadlines, DEFAULT_TIMEOUT, PromisedCall } from './deadlines.js';
+import { Pumping } from './pumping.js';
 
 /** Milliseconds for which the library's loops run before they let the event loop have a turn. */
 const TURN_LENGTH = 5;
@@ -24,6 +25,7 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   readonly closeTimeout = null;
   /** How many consumers have nothing to do. Their next message may be behind another's backlog. */
   idleConsumers = 0;
+  readonly pumping = new Pumping();
   private readonly deadlines = new Deadlines(this.session, () => this.send());
   private flushIsPlanned = false;
   private timer: Timer | undefined;
@@ -88,9 +90,9 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     callable(callback, name);
   }
 
-  /** What `callback` throws becomes an unhandled rejection, and harms nothing of the library's. */
+  /** What `callback` throws goes to a pumping call, or else is an unhandled rejection. */
   dispatch(callback: () => unknown): void {
-    void runSoon(callback);
+    void this.pumping.run(callback);
   }
 
   runListener(listener: () => unknown): void {

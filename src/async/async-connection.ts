@@ -1,10 +1,15 @@
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { flag, optional, plainObject } from '../base/checks.js';
 import { ConnectionOpenAborted } from '../base/exceptions.js';
-import { isPlainObject, ownProperties } from '../base/keywords.js';
+import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
+import type { QueuedTimer } from '../base/timer-queue.js';
 import { nextTurn } from '../base/timers.js';
-import { BaseConnection } from '../client/base-connection.js';
 import { signalCheck, timeoutCheck, type WaitKeywords } from '../client/calls.js';
+import {
+  ConnectionWithTimers,
+  PROCESS_DATA_EVENTS_CHECKS,
+  SLEEP_CHECKS,
+} from '../client/connection-timers.js';
 import type { Platform } from '../client/platform.js';
 import type { ConnectionParameters } from '../parameters/connection-parameters.js';
 import { addressArgument, resolveTarget, type ConnectionKeywords } from '../parameters/resolve.js';
@@ -25,9 +30,16 @@ export type ConnectKeywords = ConnectionKeywords &
     background?: boolean;
   };
 
+const PROCESS_DATA_EVENTS = new Signature(
+  'process_data_events',
+  { ...PROCESS_DATA_EVENTS_CHECKS, signal: signalCheck },
+  'signal',
+);
+const SLEEP = new Signature('sleep', { ...SLEEP_CHECKS, signal: signalCheck }, 'signal');
+
 /** A connection of the promise API, from `connect()`. Unless told otherwise, it recovers by itself. */
 export class AsyncConnection
-  extends BaseConnection<'promise', AsyncChannel>
+  extends ConnectionWithTimers<'promise', AsyncChannel>
   implements AsyncDisposable
 {
   readonly #adapter: AsyncAdapter;
@@ -49,17 +61,25 @@ export class AsyncConnection
       connection: this,
       notify,
     }));
-    const { session } = adapter;
+    const { session, pumping } = adapter;
     this.#consumers = {
       groups: new Set(),
       drained: DONE,
       report: (error) => void session.deferred.report(error),
+      afterTimers: (action) => pumping.afterHold(action),
       isHeardElsewhere: (error) => {
-        const isHeard = error === session.endedBy && this.listeners.has('closed');
+        const isEnd = error === session.endedBy;
+        if (isEnd ? pumping.reportsLoss : pumping.takeFailure({ error })) {
+          session.deferred.report(error);
+          return true;
+        }
+        const isHeard = isEnd && this.listeners.has('closed');
         this.#endedConsumersQuietly ||= isHeard;
         return isHeard;
       },
     };
+    pumping.interruptConsuming = (failure): boolean =>
+      [...this.#consumers.groups].filter((group) => group.interrupt(failure)).length > 0;
     this.#unwatchExit = platform.watchExit({
       run: (ranOutOfWork) => this.#checkAtExit(ranOutOfWork),
       isOver: () => adapter.hasNothingToReport,
@@ -133,6 +153,36 @@ export class AsyncConnection
     );
   }
 
+  /**
+   * For ports of blocking programs. Waits up to `time_limit` seconds for a callback to finish, and
+   * one that has finished since the last such call counts. The default, 0, waits for one turn of the
+   * event loop, and `null` has no limit. Callbacks run with or without this call, but it returns
+   * only between them, as in pika. Rejects with the error of a callback or timer that fails
+   * meanwhile, or of a lost consumer or connection.
+   */
+  process_data_events(
+    time_limit?: number | null,
+    keywords?: Pick<WaitKeywords, 'signal'>,
+  ): Promise<void>;
+  process_data_events(
+    keywords: { time_limit?: number | null } & Pick<WaitKeywords, 'signal'>,
+  ): Promise<void>;
+  async process_data_events(...args: unknown[]): Promise<void> {
+    const { time_limit, signal } = PROCESS_DATA_EVENTS.bind(args);
+    await this.#pump(time_limit ?? Infinity, true, signal);
+  }
+
+  /**
+   * Waits for `duration` seconds, or until the connection is closed. It returns and rejects as
+   * {@link process_data_events} does. In a callback it is a plain delay.
+   */
+  sleep(duration: number, keywords?: Pick<WaitKeywords, 'signal'>): Promise<void>;
+  sleep(keywords: { duration: number } & Pick<WaitKeywords, 'signal'>): Promise<void>;
+  async sleep(...args: unknown[]): Promise<void> {
+    const { duration, signal } = SLEEP.bind(args);
+    await this.#pump(duration, false, signal);
+  }
+
   /** Closes the connection at the end of an `await using` block, once any drain is over. */
   async [Symbol.asyncDispose](): Promise<void> {
     await this.#consumers.drained;
@@ -144,13 +194,31 @@ export class AsyncConnection
     return new AsyncChannel(this, this.adapter, this.#consumers, channel);
   }
 
+  /** @internal */
+  protected addTimer(at: number, callback: () => unknown): QueuedTimer {
+    return this.adapter.pumping.addTimer(at, callback);
+  }
+
+  /** @internal */
+  protected cancelTimer(timer: QueuedTimer): void {
+    this.adapter.pumping.cancelTimer(timer);
+  }
+
+  #pump(seconds: number, endsOnCallback: boolean, signal: AbortSignal | null): Promise<void> {
+    signal?.throwIfAborted();
+    this.adapter.session.assertOpen();
+    return this.adapter.pumping.wait(seconds, endsOnCallback, signal);
+  }
+
   #notify(event: SessionEvent): void {
     const { deferred } = this.adapter.session;
     const isHeard = event.type === 'closed' && this.listeners.has('closed');
     this.announce(event);
     if (event.type !== 'closed') return;
     const { error } = event;
-    if (isHeard) deferred.report(error);
+    const { pumping } = this.adapter;
+    pumping.closed(error);
+    if (isHeard || pumping.reportsLoss) deferred.report(error);
     if (error === null) {
       if (this.adapter.hasNothingToReport) this.#unwatchExit();
     } else if (this.#isInBackground) {

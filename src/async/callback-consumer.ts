@@ -85,6 +85,10 @@ export class CallbackConsumer extends AsyncConsumer {
     this.pumpIsPlanned = true;
     if (this.delayed.size > 0 && !this.consumer.isWanted) this.endDelays();
     while (this.running < this.concurrency) {
+      if (this.stopsOnDrain && this.adapter.pumping.isHolding) {
+        this.adapter.pumping.afterHold(this.pump);
+        return;
+      }
       if (this.consumer.backlog.length > 0 && this.adapter.turnIsOver()) {
         nextTurn(this.pump);
         return;
@@ -98,6 +102,7 @@ export class CallbackConsumer extends AsyncConsumer {
 
   private handle(delivery: Delivery): void {
     let result: unknown;
+    if (this.stopsOnDrain) this.adapter.pumping.callbackBegan();
     try {
       result = inCleanContext(this.callbacks.message, delivery);
     } catch (error) {
@@ -117,8 +122,15 @@ export class CallbackConsumer extends AsyncConsumer {
   }
 
   private succeeded(delivery: Delivery): void {
+    this.callbackEnded();
+    this.adapter.pumping.callbackSucceeded();
     if (delivery[0].redelivered) this.retryDelay = FIRST_RETRY_DELAY;
     this.next(delivery);
+  }
+
+  /** A consumer of replies is left out, since a timer's callback may be waiting for it. */
+  private callbackEnded(): void {
+    if (this.stopsOnDrain) this.adapter.pumping.callbackEnded();
   }
 
   /** Frees the message's slot. */
@@ -132,13 +144,17 @@ export class CallbackConsumer extends AsyncConsumer {
 
   private threw(error: unknown, delivery: Delivery): void {
     const hook = this.callbacks.error;
-    if (hook === null) this.threwWithoutHook(error, delivery);
-    else {
-      runSoon(() => hook(error, delivery)).then(
+    if (hook === null) {
+      this.callbackEnded();
+      this.threwWithoutHook(error, delivery);
+      return;
+    }
+    runSoon(() => hook(error, delivery))
+      .finally(() => this.callbackEnded())
+      .then(
         () => this.hookReturned(error, delivery),
         (hookError: unknown) => this.fail(hookError, delivery),
       );
-    }
   }
 
   /** The consumer stops, unless the fault was not the message's or the callback's. */
@@ -166,6 +182,7 @@ export class CallbackConsumer extends AsyncConsumer {
   }
 
   private hookReturned(error: unknown, delivery: Delivery): void {
+    this.adapter.pumping.callbackSucceeded();
     const { consumer, channel } = this;
     const tag = delivery[0].delivery_tag;
     if (this.isStillOurs(tag) && (consumer.queueType === 'stream' || isRecoverable(error))) {

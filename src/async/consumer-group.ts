@@ -23,7 +23,9 @@ export interface GroupHost {
   readonly groups: Set<ConsumerGroup>;
   /** Resolves when the drains that have begun are over, however they ended. */
   drained: Promise<unknown>;
-  /** Returns whether the program learns of `error` from a `closed` listener. */
+  /** Runs `action` once no timer's callback is running or due. */
+  afterTimers(action: () => void): void;
+  /** Returns whether the program learns of `error` from a `closed` listener or a pumping call. */
   isHeardElsewhere(error: unknown): boolean;
   /** Notes that the program is being given `error`. */
   report(error: unknown): void;
@@ -109,7 +111,14 @@ export class ConsumerGroup {
     if (error instanceof AMQPError && error === this.latest?.error) return;
     this.latest = failure;
     if (this.waiters.size === 0) this.unheard = rejectionAtCallSite(error);
-    for (const waiter of [...this.waiters]) waiter(failure);
+    this.interrupt(failure);
+  }
+
+  /** Has the `start_consuming()` calls that wait throw an error. Returns whether there are any. */
+  interrupt(failure: Failure): boolean {
+    const waiters = [...this.waiters];
+    for (const waiter of waiters) waiter(failure);
+    return waiters.length > 0;
   }
 
   /** Pauses the consumers that a drain stops. Returns `null` if none of them is running user code. */
@@ -124,7 +133,8 @@ export class ConsumerGroup {
     for (const resolve of this.idleWaiters.splice(0)) resolve();
     if (this.waiters.size === 0) return;
     // What follows `start_consuming()` is mostly a close, which would cut a drain short.
-    void this.host.drained.then(() => nextTurn(() => this.resolveIfDone()));
+    const { host } = this;
+    void host.drained.then(() => nextTurn(() => host.afterTimers(() => this.resolveIfDone())));
   }
 
   private resolveIfDone(): void {

@@ -1,8 +1,11 @@
-import { callable, nullable, optional, seconds, wrongType } from '../base/checks.js';
 import { CallTimeout, ConnectionOpenAborted } from '../base/exceptions.js';
 import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
-import { explainingUnbound } from '../base/unbound-method.js';
-import { BaseConnection } from '../client/base-connection.js';
+import type { QueuedTimer } from '../base/timer-queue.js';
+import {
+  ConnectionWithTimers,
+  PROCESS_DATA_EVENTS_CHECKS,
+  SLEEP_CHECKS,
+} from '../client/connection-timers.js';
 import { nodePlatform } from '../client/node-platform.js';
 import {
   addressArgument,
@@ -10,8 +13,6 @@ import {
   type ConnectionKeywords,
   type ConnectionTarget,
 } from '../parameters/resolve.js';
-import { QueuedTimer } from '../base/timer-queue.js';
-import { callbackOf } from '../client/adapter.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { SessionEvent } from '../session/session.js';
 import { BlockingChannel } from './blocking-channel.js';
@@ -19,25 +20,8 @@ import { BlockingAdapter } from './blocking-adapter.js';
 import { watchNow } from './signals.js';
 import { keepOutputFlowing, runCallback } from './user-code.js';
 
-declare const timerId: unique symbol;
-
-/** Stands for a timer from `call_later`. */
-export interface TimerId {
-  /** @hidden */
-  readonly [timerId]: true;
-}
-
-const PROCESS_DATA_EVENTS = new Signature('process_data_events', {
-  time_limit: optional(nullable(seconds), 0),
-});
-const SLEEP = new Signature('sleep', { duration: seconds });
-const CALL_LATER = new Signature('call_later', { delay: seconds, callback: callable });
-const REMOVE_TIMEOUT = new Signature('remove_timeout', {
-  timeout_id(value: unknown, name: string): QueuedTimer {
-    if (!(value instanceof QueuedTimer)) throw wrongType(name, 'what call_later() gave', value);
-    return value;
-  },
-});
+const PROCESS_DATA_EVENTS = new Signature('process_data_events', PROCESS_DATA_EVENTS_CHECKS);
+const SLEEP = new Signature('sleep', SLEEP_CHECKS);
 
 /**
  * pika's `BlockingConnection`. Its calls block the thread until they are done, so nothing else on
@@ -45,7 +29,7 @@ const REMOVE_TIMEOUT = new Signature('remove_timeout', {
  * heartbeats going. A connection that the program leaves open is flushed and closed at exit.
  */
 export class BlockingConnection
-  extends BaseConnection<'blocking', BlockingChannel>
+  extends ConnectionWithTimers<'blocking', BlockingChannel>
   implements Disposable
 {
   readonly #adapter: BlockingAdapter;
@@ -120,35 +104,6 @@ export class BlockingConnection
     this.#pump(() => false, SLEEP.bind(args).duration);
   }
 
-  /** Has `callback` run once, by the first pumping call after `delay` seconds. */
-  call_later(delay: number, callback: () => unknown): TimerId;
-  call_later(delay: number, keywords: { callback: () => unknown }): TimerId;
-  call_later(keywords: { delay: number; callback: () => unknown }): TimerId;
-  call_later(...args: unknown[]): unknown {
-    const { adapter } = this;
-    const { delay, callback } = CALL_LATER.bind(args);
-    adapter.checkCallback(callback, 'callback');
-    const run = (): void => runCallback(explainingUnbound(callback));
-    return adapter.dispatcher.timers.add(adapter.now() + delay * 1000, run);
-  }
-
-  /** Takes back a timer from {@link call_later}. Harmless if it has run. */
-  remove_timeout(timeout_id: TimerId | { timeout_id: TimerId }): void;
-  remove_timeout(...args: unknown[]): void {
-    this.adapter.dispatcher.timers.cancel(REMOVE_TIMEOUT.bind(args).timeout_id);
-  }
-
-  /**
-   * Has `callback` run by the next pumping call. JavaScript's threads share no objects, so this is
-   * `call_later(0, callback)`. Throws `ConnectionWrongStateError` if the connection is closed.
-   */
-  add_callback_threadsafe(callback: (() => unknown) | { callback: () => unknown }): void;
-  add_callback_threadsafe(...args: unknown[]): void {
-    const callback = callbackOf(this.adapter, args) as () => unknown;
-    this.adapter.session.assertOpen();
-    this.call_later(0, callback);
-  }
-
   /** Closes the connection at the end of a `using` block. */
   [Symbol.dispose](): void {
     this.close();
@@ -157,6 +112,16 @@ export class BlockingConnection
   /** @internal */
   protected wrap(channel: SessionChannel): BlockingChannel {
     return new BlockingChannel(this, this.adapter, channel);
+  }
+
+  /** @internal */
+  protected addTimer(at: number, callback: () => unknown): QueuedTimer {
+    return this.adapter.dispatcher.timers.add(at, () => runCallback(callback));
+  }
+
+  /** @internal */
+  protected cancelTimer(timer: QueuedTimer): void {
+    this.adapter.dispatcher.timers.cancel(timer);
   }
 
   #notify(event: SessionEvent): void {

@@ -4,7 +4,7 @@ import { ReentrancyError } from '../base/exceptions.js';
 import { Fifo } from '../base/fifo.js';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { Signature } from '../base/keywords.js';
-import { nextTurn, setTimer, type Timer } from '../base/timers.js';
+import { clearTimer, nextTurn, setTimer, type Timer } from '../base/timers.js';
 import { withUnboundHint } from '../base/unbound-method.js';
 import type { CallbackArgument } from '../client/calls.js';
 
@@ -84,7 +84,7 @@ export class IOLoop {
     const handle = {
       cancel: (): void => {
         this.#timers.delete(handle);
-        timer.cancel();
+        clearTimer(timer);
       },
     };
     this.#timers.add(handle);
@@ -182,7 +182,7 @@ export class IOLoop {
   #end(): Run | null {
     const run = this.#run;
     this.#run = null;
-    run?.keepAlive.cancel();
+    clearTimer(run?.keepAlive);
     IOLoop.#running.delete(this);
     if (IOLoop.#running.size === 0) process.off('SIGINT', IOLoop.#interrupt);
     return run;

@@ -153,10 +153,10 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
       throw new DuplicateConsumerTag(`This channel already has a consumer '${tag}'`);
     }
     this.#consumerTags.add(tag);
-    if (!this.#hasQos) this.basic_qos();
     const subscribing = channel.basic_consume({
       ...values,
       consumer_tag: tag,
+      prefetch: this.#hasQos ? null : 0,
       on_message_callback: (_, ...message) =>
         this.#deliver(values.on_message_callback, values.auto_ack, message),
     });

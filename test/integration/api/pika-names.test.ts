@@ -22,15 +22,6 @@ const NOT_PORTED: Record<string, RegExp> = {
   'It is a type here, the union of the frame classes': /^frame\.Frame$/,
 };
 
-/** The methods that exist only because a blocking program has no event loop. */
-const PUMPING = [
-  'add_callback_threadsafe',
-  'call_later',
-  'process_data_events',
-  'remove_timeout',
-  'sleep',
-];
-
 const OWNERS: Record<string, object[]> = {
   ...Object.fromEntries(
     Object.entries(pika.spec).map(([name, value]) => [name, [value as object]]),
@@ -90,11 +81,11 @@ test("each of pika's public names exists, or is listed as not ported", async () 
   expect(excuses.filter((excuse) => !missing.some((name) => excuse.test(name)))).toEqual([]);
 });
 
-test('the promise API has the same methods, but for those that pump', async () => {
+test('the promise API has the same methods', async () => {
   const { names } = await askPika();
   expect(
     names.BlockingConnection!.filter((name) => !(name in pika.AsyncConnection.prototype)),
-  ).toEqual(PUMPING);
+  ).toEqual([]);
   expect(names.BlockingChannel!.filter((name) => !(name in pika.AsyncChannel.prototype))).toEqual([
     'connection',
   ]);

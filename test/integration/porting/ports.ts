@@ -5,7 +5,22 @@ import { fileURLToPath } from 'node:url';
 
 const HERE = fileURLToPath(new URL('.', import.meta.url));
 
+/**
+ * The programs in blocking/ are written once, for `connect()`. Taking every `await` out must leave
+ * the `BlockingConnection` port, apart from the lines that end in `// connect() only`.
+ */
+function withoutAwait(source: string) {
+  return source
+    .replace(/^.*\/\/ connect\(\) only\n/gm, '')
+    .replace(/\/\* connect\(\) only \*\/ \{.*?\}/g, '')
+    .replaceAll('await pika.connect(', 'new pika.BlockingConnection(')
+    .replaceAll('pika.Async', 'pika.adapters.blocking_connection.Blocking')
+    .replace(/\b(await|async) /g, '');
+}
+
 const PORTS_BY_FOLDER: Record<string, (source: string) => Record<string, string>> = {
+  blocking: (source) => ({ BlockingConnection: withoutAwait(source), 'connect()': source }),
+  recipes: (source) => ({ 'connect()': source }),
   select: (source) => ({ SelectConnection: source }),
 };
 
