@@ -9,12 +9,12 @@ const LONGEST_BAR = 205;
 const TOP = 46;
 
 function panel({ scenario, ours, peers }: Comparison, index: number) {
-  const all = [ours, ...peers];
+  const all = [ours!, ...peers];
   const scale = LONGEST_BAR / Math.max(...all.map(({ cpu }) => cpu.median));
-  const bars = all.map(({ client, cpu }, row) => {
+  const bars = all.map(({ label, cpu }, row) => {
     const [y, width] = [26 + row * 21, Math.round(cpu.median * scale)];
     return (
-      `<text x="${LABEL_WIDTH - 8}" y="${y + 12}" text-anchor="end">${client}</text>` +
+      `<text x="${LABEL_WIDTH - 8}" y="${y + 12}" text-anchor="end">${label}</text>` +
       `<rect x="${LABEL_WIDTH}" y="${y}" width="${width}" height="16" fill="${row === 0 ? '#d9570f' : '#98a2ad'}"/>` +
       `<text x="${LABEL_WIDTH + width + 6}" y="${y + 12}">${digits(cpu.median)}</text>`
     );

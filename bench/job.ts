@@ -1,11 +1,21 @@
 // What one run does, and what it reports. The Python client reads and writes the same JSON.
+import type { Socket } from 'node:net';
 
 export interface Work {
-  kind: 'publish' | 'confirm' | 'consume' | 'rpc' | 'open';
+  /** Apart from `open`, each kind is a method of `Client`. */
+  kind: 'publish' | 'confirm' | 'one-confirm' | 'consume' | 'consumer' | 'forward' | 'rpc' | 'open';
   count: number;
   bodySize: number;
   /** Confirms or calls in flight, or the prefetch. */
   window: number;
+  /** The most messages to do first, unmeasured. With 0 the process is measured from its first. */
+  warmUp?: number;
+  /** How the client reaches the broker, if not by plain TCP. */
+  link?: 'tls' | 'delayed';
+  /** Persistent messages and a quorum queue. */
+  quorum?: boolean;
+  /** The client gets no setting at all, not even a prefetch. */
+  defaults?: boolean;
   /** Six properties and five headers, which a consumer reads. */
   rich?: boolean;
   /** pika-ts only: spread the work over this many channels. */
@@ -16,14 +26,17 @@ export interface Work {
 
 export interface Job extends Work {
   url: string;
-  /** The same work is done on each in turn. The first warms the runtime up, and is not measured. */
+  /** The same work is done on each in turn. Only the last is measured. */
   rounds: { queue: string; count: number }[];
 }
 
 export interface Sample {
+  /** The messages or calls that were measured. The runner adds it to what the process reports. */
+  count: number;
   seconds: number;
-  /** User and system time of all the process's threads. */
-  cpuSeconds: number;
+  /** CPU time of all the process's threads. */
+  userSeconds: number;
+  systemSeconds: number;
   peakBytes: number;
   /** Milliseconds, for work that waits for each answer. */
   p50?: number;
@@ -35,7 +48,13 @@ export interface Client {
   publish?(queue: string, count: number): unknown;
   confirm?(queue: string, count: number, timed: (milliseconds: number) => void): unknown;
   consume?(queue: string, count: number): unknown;
-  /** Starts an echo server on a second connection, and gives the function that calls it. */
+  /** Consumes with the client's high-level consumer, which acks when the handler returns. */
+  consumer?(queue: string, count: number): unknown;
+  /** Consumes with no prefetch, and publishes each body to `QUEUE.out`, confirmed, before its ack. */
+  forward?(queue: string, count: number): unknown;
+  /** Returns a function that publishes one message and resolves on its confirm. */
+  oneConfirm?(queue: string): () => Promise<unknown>;
+  /** Starts an echo server on a second connection, and returns the function that calls it. */
   rpc?(queue: string): Promise<(body: Buffer) => Promise<Uint8Array>>;
   close(): unknown;
 }
@@ -61,6 +80,9 @@ export const CAMEL_PROPERTIES = {
   timestamp: PROPERTIES.timestamp,
   headers: HEADERS,
 };
+
+export const needsConfirms = ({ kind }: Work) =>
+  ['confirm', 'one-confirm', 'forward'].includes(kind);
 
 export function bodyOf({ bodySize }: Work) {
   return Buffer.alloc(bodySize, 'x');
@@ -96,6 +118,16 @@ export function checkRich(
   if (!intact) throw new Error('Properties arrived changed');
 }
 
+/**
+ * Makes a run's closing request on a socket that uses Nagle's algorithm. The request is the
+ * benchmark's own, so the client is not charged the 40 ms for which Nagle would hold it.
+ */
+export async function withoutNagle(socket: Socket, request: () => Promise<unknown>) {
+  socket.setNoDelay(true);
+  await request();
+  socket.setNoDelay(false);
+}
+
 /** Does `step` `count` times, with `width` of them in flight. */
 export async function inLanes(count: number, width: number, step: () => Promise<unknown>) {
   let left = count;
@@ -105,7 +137,7 @@ export async function inLanes(count: number, width: number, step: () => Promise<
   await Promise.all(Array.from({ length: width }, lane));
 }
 
-/** Gives a promise, and the function that resolves it on its `count`-th call. */
+/** Returns a promise, and the function that resolves it on its `count`-th call. */
 export function countTo(count: number): [Promise<void>, () => void] {
   let step = () => {};
   const done = new Promise<void>((resolve) => {

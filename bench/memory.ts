@@ -1,8 +1,8 @@
-// Shows that the heap stays flat under a long run of consuming and of RPC.
-//   npm run bench:memory [-- --size 0.1]
+// Shows that the heap stays flat under a long run of consuming, of retrying and of RPC.
+//   npm run bench:memory [-- --scale 0.1]
 // It starts a broker of its own, unless AMQP_URL names one. It exits with 1 if memory grows.
 import { randomUUID } from 'node:crypto';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
@@ -10,6 +10,7 @@ import * as pika from 'pika-ts';
 import { startRabbitMQ } from 'pika-ts/testing';
 
 const MESSAGES = 2_000_000;
+const CONSUMER_MESSAGES = 1_000_000;
 const CALLS = 200_000;
 const LIMIT_MB = 5;
 /** A run is cut into rounds, with a sample after each. One more comes first, to warm up. */
@@ -17,6 +18,8 @@ const ROUNDS = 20;
 const BODY = Buffer.alloc(100);
 /** Messages that may be published and not yet consumed, which keeps the broker's queue short. */
 const BATCH = 5000;
+const PREFETCH = 100;
+const RETRY_DELAY_MS = 50;
 const CALLS_IN_FLIGHT = 200;
 
 /** Does `count` operations, and fails unless each ended as it should. */
@@ -36,9 +39,9 @@ async function memoryInUse(): Promise<number> {
   return (heapUsed + arrayBuffers) / 1e6;
 }
 
-/** Prints how far memory rose above its level after the warm-up, and gives whether it was flat. */
+/** Prints how far memory rose above its level after the warm-up, and returns whether it was flat. */
 async function measure(what: string, total: number, round: Round): Promise<boolean> {
-  const count = Math.ceil(total / ROUNDS / 10) * 10;
+  const count = Math.ceil(total / ROUNDS / 20) * 20;
   await round(count);
   const baseline = await memoryInUse();
   const samples: number[] = [];
@@ -72,6 +75,7 @@ async function consuming(connection: pika.AsyncConnection): Promise<Round> {
     input.basic_ack(delivery_tag);
     if (--outstanding === 0) caughtUp();
   }
+  await input.basic_qos({ prefetch_count: PREFETCH });
   await input.basic_consume(queue, async (_, method) => handle(method));
   void (async () => {
     for await (const [method] of input.consume(queue)) handle(method);
@@ -86,6 +90,63 @@ async function consuming(connection: pika.AsyncConnection): Promise<Round> {
       ]);
     }
   };
+}
+
+/** Every tenth message fails: half of those pass on their retry, and half are parked. */
+async function measureConsumer(connection: pika.AsyncConnection, total: number): Promise<boolean> {
+  const channel = await connection.channel();
+  const queue = await declareQueue(channel);
+  const dead = `${queue}.dead`;
+  const handler = async ({ data, attempt, signal }: pika.ConsumerMessage): Promise<void> => {
+    signal.throwIfAborted();
+    const index = data as number;
+    if (index % (attempt === 1 ? 10 : 20) === 0) throw new Error(`Message ${index} failed`);
+  };
+  const consumer = await pika.Consumer.start(connection, queue, handler, {
+    concurrency: PREFETCH,
+    retry: { attempts: 2, initial_delay: RETRY_DELAY_MS / 1000 },
+    on_error: () => undefined,
+  });
+
+  let sent = 0;
+  async function waitUntilUnfinished(atMost: number): Promise<void> {
+    const deadline = performance.now() + 120_000;
+    for (;;) {
+      const { acked, parked } = consumer.stats();
+      if (sent - acked - parked <= atMost) return;
+      if (performance.now() > deadline) throw new Error('The Consumer has stalled');
+      await sleep(10);
+    }
+  }
+
+  try {
+    return await measure('messages through a Consumer, a tenth failed', total, async (count) => {
+      const parkedBefore = consumer.stats().parked;
+      for (let left = count; left > 0; left -= BATCH) {
+        const length = Math.min(left, BATCH);
+        await Promise.all(
+          Array.from({ length }, () => channel.basic_publish('', queue, String(sent++))),
+        );
+        await waitUntilUnfinished(BATCH);
+      }
+      await waitUntilUnfinished(0);
+      const { acked, retried, parked } = consumer.stats();
+      const { message_count } = (await channel.queue_purge(dead)).method;
+      const isAccountedFor =
+        acked + parked === sent &&
+        retried === sent / 10 &&
+        parked === sent / 20 &&
+        message_count === parked - parkedBefore;
+      if (!isAccountedFor) {
+        const counts = JSON.stringify({ sent, acked, retried, parked, purged: message_count });
+        throw new Error(`The Consumer's counts do not add up: ${counts}`);
+      }
+    });
+  } finally {
+    await consumer.close();
+    await channel.queue_delete(dead);
+    await channel.queue_delete(`${queue}.retry.${RETRY_DELAY_MS}ms`);
+  }
 }
 
 /** Every tenth call times out: half of those are never answered, and half too late. */
@@ -127,16 +188,17 @@ async function calling(connection: pika.AsyncConnection): Promise<Round> {
   };
 }
 
-const { values } = parseArgs({ options: { size: { type: 'string', default: '1' } } });
-const size = Number(values.size);
-if (!(size > 0 && size < Infinity)) {
-  throw new RangeError(`--size takes a share of the full run, such as 0.1, not '${values.size}'`);
+const { values } = parseArgs({ options: { scale: { type: 'string', default: '1' } } });
+const scale = Number(values.scale);
+if (!(scale > 0 && scale < Infinity)) {
+  throw new RangeError(`--scale takes a share of the full run, such as 0.1, not '${values.scale}'`);
 }
 
 await using broker = process.env['AMQP_URL'] ? null : await startRabbitMQ();
 await using connection = await pika.connect(broker?.url ?? process.env['AMQP_URL']);
 const results = [
-  await measure('messages consumed', MESSAGES * size, await consuming(connection)),
-  await measure('RPC calls, a tenth timed out', CALLS * size, await calling(connection)),
+  await measure('messages consumed', MESSAGES * scale, await consuming(connection)),
+  await measureConsumer(connection, CONSUMER_MESSAGES * scale),
+  await measure('RPC calls, a tenth timed out', CALLS * scale, await calling(connection)),
 ];
 if (results.includes(false)) process.exitCode = 1;

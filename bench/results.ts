@@ -1,17 +1,34 @@
 // From samples to figures, ratios and verdicts.
 import type { Sample } from './job.js';
-import { BLOCKING, type Bars, type Scenario } from './scenarios.js';
+import type { RoundTrips } from './runner.js';
+import { SCENARIOS, type Bars, type Entrant, type Scenario } from './scenarios.js';
 import { median, spread } from './statistics.js';
+
+/** How many milliseconds longer than `connect()` a `BlockingConnection` may take to open. */
+const MAX_EXTRA_OPEN_MS = 75;
+
+/** One row as it was measured. The results file holds a list of these. */
+export interface Result {
+  id: string;
+  /** The runs, versions and machine, as a table's caption states them. */
+  setting: string;
+  node: string;
+  /** The hash of the build of pika-ts. */
+  build: string;
+  entrants: (Entrant & { samples: Sample[] })[];
+  roundTrips?: RoundTrips;
+}
 
 export interface Figure {
   median: number;
   spread: number;
 }
 
-export interface Figures {
-  client: string;
+export interface Figures extends Entrant {
   /** Microseconds a message. */
   cpu: Figure;
+  user: Figure;
+  system: Figure;
   /** Messages a second. */
   rate: Figure;
   /** Mebibytes. */
@@ -19,24 +36,37 @@ export interface Figures {
   /** Milliseconds. */
   p50?: Figure;
   p99?: Figure;
+  /** Seconds for the whole work. */
+  time: Figure;
+  cpuTime: Figure;
 }
 
-export interface Comparison {
+export interface Comparison extends Result {
   scenario: Scenario;
-  ours: Figures;
+  all: Figures[];
+  /** Absent if `--clients` left it out. */
+  ours: Figures | undefined;
   peers: Figures[];
+  variant: Figures | undefined;
 }
 
-export function figuresOf(client: string, count: number, samples: Sample[]): Figures {
+function figuresOf({ samples, ...entrant }: Result['entrants'][number]): Figures {
   const figure = (pick: (sample: Sample) => number) => {
     const values = samples.map(pick);
     return { median: median(values), spread: spread(values) };
   };
+  const perMessage = (pick: (sample: Sample) => number) =>
+    figure((sample) => (pick(sample) * 1e6) / sample.count);
+  const cpuSeconds = (sample: Sample) => sample.userSeconds + sample.systemSeconds;
   return {
-    client,
-    cpu: figure(({ cpuSeconds }) => (cpuSeconds * 1e6) / count),
-    rate: figure(({ seconds }) => count / seconds),
+    ...entrant,
+    cpu: perMessage(cpuSeconds),
+    user: perMessage(({ userSeconds }) => userSeconds),
+    system: perMessage(({ systemSeconds }) => systemSeconds),
+    rate: figure(({ count, seconds }) => count / seconds),
     memory: figure(({ peakBytes }) => peakBytes / 2 ** 20),
+    time: figure(({ seconds }) => seconds),
+    cpuTime: figure(cpuSeconds),
     ...(samples[0]?.p50 !== undefined && {
       p50: figure(({ p50 }) => p50!),
       p99: figure(({ p99 }) => p99!),
@@ -44,29 +74,66 @@ export function figuresOf(client: string, count: number, samples: Sample[]): Fig
   };
 }
 
-/** How many times better pika-ts is than the peer that is best at this figure. */
-export function advantage({ ours, peers }: Comparison, name: keyof Bars) {
-  const ratioTo = (peer: Figures) => {
-    const ratio = peer[name]!.median / ours[name]!.median;
-    return { ratio: name === 'rate' ? 1 / ratio : ratio, peer };
-  };
-  return peers.map(ratioTo).sort((a, b) => a.ratio - b.ratio)[0]!;
+/** Returns the figures of each result, in the order of the scenarios. */
+export function compare(results: Result[]): Comparison[] {
+  return SCENARIOS.flatMap((scenario) =>
+    results
+      .filter(({ id }) => id === scenario.id)
+      .map((result) => {
+        const all = result.entrants.map(figuresOf);
+        const inRole = (wanted: Entrant['role']) => all.filter(({ role }) => role === wanted);
+        const [[ours], [variant]] = [inRole('ours'), inRole('variant')];
+        return { ...result, scenario, all, ours, variant, peers: inRole('peer') };
+      }),
+  );
 }
 
-/** The bars that a comparison misses, in words. */
-export function misses(comparison: Comparison) {
-  const { scenario, ours, peers } = comparison;
-  const missed = Object.entries(scenario.bars).flatMap(([name, bar]) => {
-    const { ratio } = advantage(comparison, name as keyof Bars);
-    return ratio >= bar ? [] : [`${name} ${ratio.toFixed(2)}× (bar ${bar}×)`];
+export function ratio(one: Figures, other: Figures, name: keyof Bars | 'time' | 'cpuTime') {
+  return one[name]!.median / other[name]!.median;
+}
+
+/** Returns how many times better `ours` is than the peer that is best at this figure. */
+export function advantage(ours: Figures, peers: Figures[], name: keyof Bars) {
+  const over = (peer: Figures) => ({
+    times: name === 'rate' ? ratio(ours, peer, name) : ratio(peer, ours, name),
+    peer,
   });
-  const { ratio, peer } = advantage(comparison, 'rate');
-  if (scenario.bars.rate === undefined && ratio < 1 - ours.rate.spread - peer.rate.spread) {
-    missed.push(`rate ${ratio.toFixed(2)}×, below the noise`);
+  return peers.map(over).sort((a, b) => a.times - b.times)[0]!;
+}
+
+/** Returns the bars that a row misses, in words. */
+export function misses({ scenario: { bars, group }, ours, peers, variant }: Comparison) {
+  if (!ours) return [];
+  return [
+    ...(bars && peers.length > 0 ? missesAgainstPeers(bars, ours, peers) : []),
+    ...(variant ? missesAgainstVariant(group, ours, variant) : []),
+  ];
+}
+
+function missesAgainstPeers(bars: Bars, ours: Figures, peers: Figures[]) {
+  const missed = Object.entries(bars).flatMap(([name, bar]) => {
+    const { times } = advantage(ours, peers, name as keyof Bars);
+    return times >= bar ? [] : [`${name} ${times.toFixed(2)}× (bar ${bar}×)`];
+  });
+  const { times, peer } = advantage(ours, peers, 'rate');
+  if (bars.rate === undefined && times < 1 - ours.rate.spread - peer.rate.spread) {
+    missed.push(`rate ${times.toFixed(2)}×, below the noise`);
   }
   const amqplib = peers.find(({ client }) => client === 'amqplib');
-  if (ours.client !== BLOCKING && amqplib && ours.memory.median > amqplib.memory.median) {
-    missed.push("memory above amqplib's");
-  }
+  if (amqplib && ratio(ours, amqplib, 'memory') > 1) missed.push("memory above amqplib's");
   return missed;
+}
+
+function missesAgainstVariant(group: string, ours: Figures, variant: Figures) {
+  if (group === 'growth') {
+    const worst = Math.max(ratio(variant, ours, 'time'), ratio(variant, ours, 'memory'));
+    return worst > 10 ? ['ten times the size costs more than ten times'] : [];
+  }
+  if (group === 'opening') {
+    const extra = (variant.time.median - ours.time.median) * 1000;
+    return extra >= MAX_EXTRA_OPEN_MS ? [`blocking takes ${Math.round(extra)} ms more`] : [];
+  }
+  const times = ratio(ours, variant, 'cpu');
+  if (times <= (variant.cpuLimit ?? Infinity)) return [];
+  return [`cpu ${times.toFixed(2)}× that of ${variant.label} (at most ${variant.cpuLimit}×)`];
 }

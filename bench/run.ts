@@ -1,136 +1,131 @@
-// npm run bench -- [--only REGEX] [--clients REGEX] [--runs 5] [--write]
-// --write puts a whole run's figures and chart into docs/.
-import { readFileSync, writeFileSync } from 'node:fs';
+// The benchmark's command line. The options are described in docs/performance.md, under "Method".
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import * as pika from 'pika-ts';
-import { startRabbitMQ } from 'pika-ts/testing';
-import { format, resolveConfig } from 'prettier';
-import { drawChart } from './chart.js';
+import { startSharedBroker, type BrokerDescription } from '../test/support/shared-broker.js';
 import type { Sample, Work } from './job.js';
-import { figuresOf, misses, type Comparison } from './results.js';
-import { compileWorker, runOnce } from './runner.js';
-import { BLOCKING, GROWTH, OPEN, OURS, SCENARIOS } from './scenarios.js';
-import { median } from './statistics.js';
-import { detailTable, digits, growthTable, summaryTable, type Growth } from './tables.js';
-
-const DOCS = join(import.meta.dirname, '../docs');
-const MAX_EXTRA_OPEN_MS = 75;
+import { compileWorker, ROOT } from './programs.js';
+import { loadResults, printResults, saveResult, writePage } from './report.js';
+import type { Result } from './results.js';
+import { startRunner } from './runner.js';
+import { SCENARIOS, type Entrant, type Scenario } from './scenarios.js';
 
 const { values: flags } = parseArgs({
   options: {
-    only: { type: 'string', default: '' },
-    clients: { type: 'string', default: '' },
+    only: { type: 'string', default: '.*' },
+    clients: { type: 'string' },
     runs: { type: 'string', default: '5' },
+    scale: { type: 'string', default: '1' },
+    node: { type: 'string', default: process.execPath },
+    'node-flags': { type: 'string' },
+    library: { type: 'string' },
+    broker: { type: 'string' },
+    results: { type: 'string', default: join(ROOT, '.cache/bench-results.json') },
+    saved: { type: 'boolean', default: false },
     write: { type: 'boolean', default: false },
   },
 });
-const runs = Number(flags.runs);
+
+const [runs, scale] = [Number(flags.runs), Number(flags.scale)];
 if (!Number.isInteger(runs) || runs < 1) throw new RangeError('--runs takes a whole number');
-if (flags.write && (flags.only || flags.clients || runs < 5)) {
-  throw new RangeError('--write needs the whole benchmark, with five runs or more');
+if (!(scale > 0 && scale < Infinity)) throw new RangeError('--scale takes a factor, such as 0.1');
+/** Only such results are saved, so only they can reach the page. */
+const isFullRun = runs >= 5 && scale === 1 && !flags.clients && !flags['node-flags'];
+if (flags.write && !isFullRun) {
+  throw new RangeError(
+    '--write needs five runs or more, and no --clients, --scale or --node-flags',
+  );
 }
-const wanted = ({ id }: { id: string }) => new RegExp(flags.only).test(id);
 
-await compileWorker();
-await using broker = await startRabbitMQ();
-await using connection = await pika.connect(broker.url);
-const admin = await connection.channel();
+const only = new RegExp(`^(?:${flags.only})$`);
+const scenarios = SCENARIOS.filter(({ id, group }) => only.test(id) || only.test(group));
+if (scenarios.length === 0) {
+  const names = new Set(SCENARIOS.flatMap(({ id, group }) => [group, id]));
+  throw new RangeError(`--only matches none of: ${[...names].join(' ')}`);
+}
 
-/** The entrants take turns, and each run starts with another, so that drift favours none. */
-async function contest(title: string, entrants: [client: string, work: Work][]) {
-  const samples = entrants.map((): Sample[] => []);
-  process.stderr.write(title.padEnd(62));
-  for (let run = 0; run < runs; run++) {
-    for (let turn = 0; turn < entrants.length; turn++) {
-      const index = (run + turn) % entrants.length;
-      samples[index]!.push(await runOnce(admin, broker.url, ...entrants[index]!));
-      process.stderr.write('.');
+const build = await compileWorker(ROOT, 'own');
+const otherBuild = flags.library ? await compileWorker(resolve(flags.library), 'other') : null;
+
+function entrantsOf({ entrants, work }: Scenario): Entrant[] {
+  const chosen = entrants.filter(({ client }) => new RegExp(flags.clients ?? '').test(client));
+  if (!otherBuild || (work.kind === 'consumer' && !otherBuild.hasConsumer)) return chosen;
+  const { client } = entrants.find(({ role }) => role === 'ours')!;
+  return [...chosen, { label: `${client} in ${flags.library}`, client, role: 'other build' }];
+}
+
+function workOf(scenario: Scenario, { change }: Entrant): Work {
+  const work = { ...scenario.work, ...change };
+  return { ...work, count: Math.ceil(work.count * scale) };
+}
+
+async function measure(broker: BrokerDescription) {
+  const node = execFileSync(flags.node, ['-p', 'process.versions.node']).toString().trim();
+  const setting =
+    `${runs === 1 ? 'One run' : `Medians of ${runs} runs`}${scale === 1 ? '' : ` at scale ${scale}`}. ` +
+    `Node ${node}, RabbitMQ ${broker.version}${broker.runtime === 'container' ? ' in a container' : ''}, ` +
+    `${cpus().length} ${process.arch} cores (${cpus()[0]?.model}) shared by client and broker, ` +
+    `${Math.round(totalmem() / 2 ** 30)} GiB.`;
+  const nodeFlags = flags['node-flags']?.split(' ').filter(Boolean) ?? [];
+  await using runner = await startRunner(broker, [flags.node, ...nodeFlags]);
+
+  /** The entrants take turns, and each run starts with another, so that drift favours none. */
+  async function contest(scenario: Scenario): Promise<Result> {
+    const entrants = entrantsOf(scenario).map((one) => ({ ...one, samples: [] as Sample[] }));
+    const roundTrips = scenario.work.link === 'delayed' ? await runner.roundTrips() : undefined;
+    for (let run = 0; run < runs; run++) {
+      for (let turn = 0; turn < entrants.length; turn++) {
+        const entrant = entrants[(run + turn) % entrants.length]!;
+        const { worker } = entrant.role === 'other build' ? otherBuild! : build;
+        const work = workOf(scenario, entrant);
+        entrant.samples.push(await runner.sample(worker, entrant.client, work));
+        process.stderr.write('.');
+      }
+    }
+    return { id: scenario.id, setting, node, build: build.id, entrants, roundTrips };
+  }
+
+  const results: Result[] = [];
+  for (const scenario of scenarios) {
+    process.stderr.write(scenario.id.padEnd(18));
+    if (scenario.work.quorum && parseInt(broker.version) < 4) {
+      console.error('skipped: it needs RabbitMQ 4');
+      continue;
+    }
+    const began = performance.now();
+    try {
+      const result = await contest(scenario);
+      results.push(result);
+      if (isFullRun) saveResult(flags.results, result);
+      console.error(` ${Math.round((performance.now() - began) / 1000)} s`);
+    } catch (error) {
+      // One row's failure should not cost the rest of a long run.
+      console.error(' FAILED:', error);
+      process.exitCode = 1;
     }
   }
-  process.stderr.write('\n');
-  return samples;
+  return results;
 }
 
-const medianOf = (samples: Sample[], name: keyof Sample) =>
-  median(samples.map((one) => one[name]!));
-
-const comparisons: Comparison[] = [];
-for (const scenario of SCENARIOS.filter(wanted)) {
-  const chosen = scenario.peers.filter((peer) => new RegExp(flags.clients).test(peer));
-  const clients = [scenario.ours, ...chosen];
-  const samples = await contest(
-    scenario.title,
-    clients.map((client) => [client, scenario]),
-  );
-  const [ours, ...peers] = clients.map((client, index) =>
-    figuresOf(client, scenario.count, samples[index]!),
-  );
-  comparisons.push({ scenario, ours: ours!, peers });
-}
-const contested = comparisons.filter(({ peers }) => peers.length > 0);
-
-const growths: Growth[] = [];
-for (const { title, work, tenfold } of GROWTH.filter(wanted)) {
-  const [small, large] = await contest(`ten times the ${title}`, [
-    [OURS, work],
-    [OURS, { ...work, ...tenfold }],
-  ]);
-  const ratio = (name: keyof Sample) => medianOf(large!, name) / medianOf(small!, name);
-  growths.push({
-    title,
-    time: ratio('seconds'),
-    cpu: ratio('cpuSeconds'),
-    memory: ratio('peakBytes'),
-  });
+if (flags.saved) {
+  const results = loadResults(flags.results);
+  await printResults(results.filter(({ id }) => scenarios.some((one) => one.id === id)));
+} else if (flags.broker) {
+  await printResults(await measure(JSON.parse(readFileSync(flags.broker, 'utf8'))));
+} else {
+  const { description, stop } = await startSharedBroker();
+  await printResults(await measure(description).finally(stop));
 }
 
-const missed = contested.flatMap((one) =>
-  misses(one).map((miss) => `${one.scenario.title}: ${miss}`),
-);
-for (const { title, time, memory } of growths) {
-  if (Math.max(time, memory) > 10) missed.push(`ten times the ${title} costs more than ten times`);
-}
-
-let opening = '';
-if (wanted({ id: 'open' })) {
-  const samples = await contest('opening a connection', [
-    [OURS, OPEN],
-    [BLOCKING, OPEN],
-  ]);
-  const [promise, blocking] = samples.map((some) => medianOf(some, 'seconds') * 1000) as [
-    number,
-    number,
-  ];
-  opening = `A process's first connection opens in ${digits(promise)} ms with \`connect()\`, and in ${digits(blocking)} ms as a \`BlockingConnection\`.`;
-  if (blocking - promise >= MAX_EXTRA_OPEN_MS) missed.push('opening a BlockingConnection');
-}
-
-const setting =
-  `Medians of ${runs} runs. Node ${process.versions.node}, RabbitMQ ${broker.version}, ` +
-  `${cpus().length} ${process.arch} cores (${cpus()[0]?.model}) shared by client and broker, ` +
-  `${Math.round(totalmem() / 2 ** 30)} GiB.`;
-const sections = {
-  summary: `${setting}\n\n${summaryTable(contested)}`,
-  detail: detailTable(comparisons),
-  growth: `${growthTable(growths)}\n\n${opening}`,
-};
-const page = join(DOCS, 'performance.md');
-const tidy = async (text: string) =>
-  format(text, { ...(await resolveConfig(page)), parser: 'markdown' });
-console.log(`\n${await tidy(Object.values(sections).join('\n\n'))}`);
-console.log(missed.length === 0 ? 'No bar is missed.' : `Bars missed:\n- ${missed.join('\n- ')}`);
-
-if (flags.write) {
-  let text = readFileSync(page, 'utf8');
-  for (const [name, section] of Object.entries(sections)) {
-    const marked = new RegExp(`(<!-- ${name} -->)[^]*(<!-- /${name} -->)`);
-    text = text.replace(marked, (_, start, end) => `${start}\n\n${section}\n\n${end}`);
+if (flags.saved || flags.write) {
+  const results = loadResults(flags.results);
+  if (results.length === 0) throw new Error(`${flags.results} holds no results`);
+  const stale = results.filter((result) => result.build !== build.id);
+  if (stale.length > 0) {
+    const rows = stale.map(({ id, node }) => `${id} (Node ${node})`).join(', ');
+    console.log(`Measured on another build than the one now in dist/: ${rows}.`);
   }
-  writeFileSync(page, await tidy(text));
-  writeFileSync(
-    join(DOCS, 'performance.svg'),
-    drawChart(contested.filter(({ ours }) => ours.client === OURS)),
-  );
+  if (flags.write) await writePage(results);
 }

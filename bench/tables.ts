@@ -1,17 +1,13 @@
 // The results as Markdown, for the terminal and for docs/performance.md.
-import { advantage, misses, type Comparison, type Figure, type Figures } from './results.js';
+import { advantage, misses, ratio, type Comparison, type Figure } from './results.js';
 import type { Bars } from './scenarios.js';
 
-export interface Growth {
-  title: string;
-  time: number;
-  cpu: number;
-  memory: number;
-}
-
 function table(head: string[], rows: string[][]) {
+  if (rows.length === 0) return '';
   return [head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
 }
+
+export const paragraphs = (...parts: string[]) => parts.filter(Boolean).join('\n\n');
 
 export function digits(value: number) {
   return value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
@@ -21,49 +17,94 @@ function cell(figure: Figure | undefined) {
   return figure ? `${digits(figure.median)} ±${Math.round(figure.spread * 100)}%` : '';
 }
 
+/** Draws the rows of each setting under a caption that states it, the longest table first. */
+export function bySetting(comparisons: Comparison[], draw: (rows: Comparison[]) => string) {
+  const tables = [...new Set(comparisons.map(({ setting }) => setting))]
+    .map((setting) => comparisons.filter((one) => one.setting === setting))
+    .sort((a, b) => b.length - a.length)
+    .map((rows) => {
+      const drawn = draw(rows);
+      return drawn && paragraphs(rows[0]!.setting, drawn);
+    });
+  return paragraphs(...tables);
+}
+
 export function summaryTable(comparisons: Comparison[]) {
-  const rows = comparisons.map((comparison) => {
-    const { scenario } = comparison;
-    const ratio = (name: keyof Bars) => {
-      if (comparison.ours[name] === undefined) return '';
-      const bar = scenario.bars[name] === undefined ? '' : ` (${scenario.bars[name]}×)`;
-      return `${advantage(comparison, name).ratio.toFixed(2)}×${bar}`;
-    };
-    const missed = misses(comparison).join('; ');
-    return [
-      scenario.title,
-      ratio('cpu'),
-      ratio('rate'),
-      ratio('p50'),
-      ratio('p99'),
-      missed || 'none',
-    ];
+  const rows = comparisons.flatMap((comparison) => {
+    const { scenario, ours, peers } = comparison;
+    if (!ours || peers.length === 0) return [];
+    const ratios = (['cpu', 'rate', 'p50', 'p99', 'memory'] as (keyof Bars)[]).map((name) => {
+      if (ours[name] === undefined) return '';
+      const bar = scenario.bars?.[name] === undefined ? '' : ` (${scenario.bars[name]}×)`;
+      return `${advantage(ours, peers, name).times.toFixed(2)}×${bar}`;
+    });
+    const verdict = scenario.bars ? misses(comparison).join('; ') || 'none' : 'has no bar';
+    return [[scenario.title, ...ratios, verdict]];
   });
-  return table(['work', 'less CPU', 'the rate', 'lower p50', 'lower p99', 'bars missed'], rows);
+  return paragraphs(
+    table(
+      ['work', 'less CPU', 'the rate', 'lower p50', 'lower p99', 'less memory', 'bars missed'],
+      rows,
+    ),
+    comparisons.flatMap(notes).join('\n'),
+  );
+}
+
+/** Returns what a row has measured besides its ratios to the peers, as list items. */
+function notes({ scenario, all, ours, roundTrips }: Comparison) {
+  const sentences: string[] = [];
+  if (roundTrips) {
+    sentences.push(
+      `a request's round trip took ${digits(roundTrips.delayed)} ms through the proxy, and ` +
+        `${digits(roundTrips.direct)} ms without it`,
+    );
+  }
+  for (const other of all.filter(({ role }) => role === 'variant' || role === 'other build')) {
+    if (!ours) continue;
+    const times = (name: keyof Bars) => `${ratio(ours, other, name).toFixed(2)}×`;
+    const bar = other.cpuLimit ? ` (at most ${other.cpuLimit}×)` : '';
+    sentences.push(
+      `${times('cpu')} the CPU${bar}, ${times('rate')} the rate and ${times('memory')} the ` +
+        `memory of "${other.label}"`,
+    );
+  }
+  return sentences.map((sentence) => `- **${scenario.title}**: ${sentence}.`);
 }
 
 export function detailTable(comparisons: Comparison[]) {
-  const row = (title: string, { client, cpu, rate, p50, p99, memory }: Figures) => [
-    title,
-    client,
-    ...[cpu, rate, p50, p99].map(cell),
-    digits(memory.median),
-  ];
+  const cpuHead = ['CPU µs a message', 'user', 'system'];
   return table(
-    ['work', 'client', 'CPU µs a message', 'messages a second', 'p50 ms', 'p99 ms', 'peak MiB'],
-    comparisons.flatMap(({ scenario, ours, peers }) => [
-      row(scenario.title, ours),
-      ...peers.map((peer) => row('', peer)),
-    ]),
+    ['work', 'client', ...cpuHead, 'messages a second', 'p50 ms', 'p99 ms', 'peak MiB'],
+    comparisons.flatMap(({ scenario, all }) =>
+      all.map(({ label, cpu, user, system, rate, p50, p99, memory }, index) => [
+        index === 0 ? scenario.title : '',
+        label,
+        cell(cpu),
+        digits(user.median),
+        digits(system.median),
+        ...[rate, p50, p99].map(cell),
+        digits(memory.median),
+      ]),
+    ),
   );
 }
 
-export function growthTable(growths: Growth[]) {
-  return table(
-    ['ten times the', 'time', 'CPU', 'peak memory'],
-    growths.map(({ title, time, cpu, memory }) => [
-      title,
-      ...[time, cpu, memory].map((ratio) => `${ratio.toFixed(1)}×`),
-    ]),
-  );
+/** Draws the growth rows, and the time that a connection takes to open. */
+export function growthTable(comparisons: Comparison[]) {
+  const rows: string[][] = [];
+  let opening = '';
+  for (const { scenario, ours, variant } of comparisons) {
+    if (!ours || !variant) continue;
+    if (scenario.group === 'growth') {
+      const names = ['time', 'cpuTime', 'memory'] as const;
+      const ratios = names.map((name) => `${ratio(variant, ours, name).toFixed(1)}×`);
+      rows.push([scenario.title, ...ratios]);
+    } else {
+      const [promise, blocking] = [ours, variant].map(({ time }) => digits(time.median * 1000));
+      opening =
+        `A process's first connection opens in ${promise} ms with \`connect()\`, and in ` +
+        `${blocking} ms as a \`BlockingConnection\`.`;
+    }
+  }
+  return paragraphs(table(['ten times the', 'time', 'CPU', 'peak memory'], rows), opening);
 }

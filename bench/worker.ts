@@ -1,5 +1,7 @@
-// One run, in a process of its own: `node worker.js CLIENT JOB_JSON`. Prints a Sample.
-import { bodyOf, checkBody, inLanes, type Client, type Job, type Sample } from './job.js';
+// One run, in a process of its own: `node worker.mjs CLIENT JOB_JSON`.
+// It writes a Sample to descriptor 3.
+import { writeSync } from 'node:fs';
+import { bodyOf, checkBody, inLanes, type Client, type Job } from './job.js';
 import { percentile } from './statistics.js';
 
 // Loaded on demand, so that a run's memory holds one library.
@@ -14,7 +16,7 @@ const CLIENTS = {
 const { open } = await CLIENTS[process.argv[2] as keyof typeof CLIENTS]();
 const job = JSON.parse(process.argv[3]!) as Job;
 
-async function measure(work: (timed: (milliseconds: number) => void) => unknown): Promise<Sample> {
+async function measure(work: (timed: (milliseconds: number) => void) => unknown) {
   const latencies: number[] = [];
   const cpuBefore = process.cpuUsage();
   const began = performance.now();
@@ -23,7 +25,8 @@ async function measure(work: (timed: (milliseconds: number) => void) => unknown)
   const { user, system } = process.cpuUsage(cpuBefore);
   return {
     seconds,
-    cpuSeconds: (user + system) / 1e6,
+    userSeconds: user / 1e6,
+    systemSeconds: system / 1e6,
     peakBytes: process.resourceUsage().maxRSS * 1024,
     ...(latencies.length > 0 && {
       p50: percentile(latencies, 0.5),
@@ -33,8 +36,18 @@ async function measure(work: (timed: (milliseconds: number) => void) => unknown)
 }
 
 async function round(client: Client, queue: string, count: number) {
+  if (job.kind === 'one-confirm') {
+    const publish = client.oneConfirm!(queue);
+    return measure((timed) =>
+      inLanes(count, 1, async () => {
+        const began = performance.now();
+        await publish();
+        timed(performance.now() - began);
+      }),
+    );
+  }
   if (job.kind !== 'rpc') {
-    const kind = job.kind as 'publish' | 'confirm' | 'consume';
+    const kind = job.kind as 'publish' | 'confirm' | 'consume' | 'consumer' | 'forward';
     return measure((timed) => client[kind]!(queue, count, timed));
   }
   const call = await client.rpc!(queue);
@@ -51,5 +64,7 @@ async function round(client: Client, queue: string, count: number) {
 let client!: Client;
 let sample = await measure(async () => (client = await open(job)));
 for (const { queue, count } of job.rounds) sample = await round(client, queue, count);
+// The broker passes acks on to a quorum queue in its own time, and a close drops those still waiting.
+if (job.quorum && job.kind === 'consume') await new Promise((done) => setTimeout(done, 300));
 await client.close();
-console.log(JSON.stringify(sample));
+writeSync(3, JSON.stringify(sample));

@@ -1,5 +1,6 @@
 // amqplib with noDelay, synchronous publishes, and callbacks rather than promises for confirms.
 import { once } from 'node:events';
+import type { Socket } from 'node:net';
 import { connect } from 'amqplib';
 import {
   bodyOf,
@@ -7,18 +8,20 @@ import {
   checkBody,
   checkRich,
   countTo,
+  needsConfirms,
+  withoutNagle,
   type Client,
   type Job,
 } from '../job.js';
 import { EXPIRATION, PendingCalls, REPLY_TO } from './pending-calls.js';
 
 export async function open(job: Job): Promise<Client> {
-  const connections = [await connect(job.url, { noDelay: true })];
+  const connections = [await connect(job.url, job.defaults ? {} : { noDelay: true })];
   const connection = connections[0]!;
-  const confirming = job.kind === 'confirm' ? await connection.createConfirmChannel() : null;
+  const confirming = needsConfirms(job) ? await connection.createConfirmChannel() : null;
   const channel = confirming ?? (await connection.createChannel());
   const body = bodyOf(job);
-  const options = job.rich ? CAMEL_PROPERTIES : undefined;
+  const options = job.rich ? CAMEL_PROPERTIES : job.quorum ? { persistent: true } : undefined;
 
   return {
     async publish(queue, count) {
@@ -41,9 +44,16 @@ export async function open(job: Job): Promise<Client> {
       return done;
     },
 
+    oneConfirm: (queue) => () =>
+      new Promise<void>((resolve, reject) => {
+        confirming!.publish('', queue, body, options, (error) =>
+          error ? reject(error) : resolve(),
+        );
+      }),
+
     async consume(queue, count) {
       const [done, step] = countTo(count);
-      await channel.prefetch(job.window);
+      if (!job.defaults) await channel.prefetch(job.window);
       await channel.consume(queue, (message) => {
         const { content, properties: p } = message!;
         checkBody(job, content);
@@ -61,7 +71,9 @@ export async function open(job: Job): Promise<Client> {
         step();
       });
       await done;
-      await channel.checkQueue(queue);
+      const finish = () => channel.checkQueue(queue);
+      const { stream } = connection.connection as unknown as { stream: Socket };
+      await (job.defaults ? withoutNagle(stream, finish) : finish());
     },
 
     async rpc(queue) {

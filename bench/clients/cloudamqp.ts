@@ -8,10 +8,14 @@ import {
   checkRich,
   countTo,
   inLanes,
+  needsConfirms,
+  withoutNagle,
   type Client,
   type Job,
 } from '../job.js';
 import { EXPIRATION, PendingCalls, REPLY_TO } from './pending-calls.js';
+
+const socketOf = (client: AMQPClient) => (client as unknown as { socket: Socket }).socket;
 
 export async function open(job: Job): Promise<Client> {
   const isLarge = job.bodySize > 4096;
@@ -20,16 +24,22 @@ export async function open(job: Job): Promise<Client> {
     const client = new AMQPClient(url);
     await client.connect();
     // It has no option for this, and without it each RPC call waits 40 ms for Nagle's algorithm.
-    if (job.kind === 'rpc') (client as unknown as { socket: Socket }).socket.setNoDelay(true);
+    if (job.kind === 'rpc' || job.kind === 'one-confirm') socketOf(client).setNoDelay(true);
     return client;
   };
   const connections = [await connect()];
   const connection = connections[0]!;
   const channel = await connection.channel();
-  if (job.kind === 'confirm') await channel.confirmSelect();
+  if (needsConfirms(job)) await channel.confirmSelect();
   const body = bodyOf(job);
   const timestamp = new Date(CAMEL_PROPERTIES.timestamp * 1000);
-  const properties = job.rich ? { ...CAMEL_PROPERTIES, timestamp } : {};
+  const properties = job.rich
+    ? { ...CAMEL_PROPERTIES, timestamp }
+    : job.quorum
+      ? { deliveryMode: 2 }
+      : {};
+  const finish = (queue: string) =>
+    withoutNagle(socketOf(connection), () => channel.queueDeclare(queue, { passive: true }));
 
   return {
     async publish(queue, count) {
@@ -37,15 +47,17 @@ export async function open(job: Job): Promise<Client> {
       await inLanes(count, isLarge ? 1 : 100, () =>
         channel.basicPublish('', queue, body, properties),
       );
-      await channel.queueDeclare(queue, { passive: true });
+      await finish(queue);
     },
 
     confirm: (queue, count) =>
       inLanes(count, job.window, () => channel.basicPublish('', queue, body, properties)),
 
+    oneConfirm: (queue) => () => channel.basicPublish('', queue, body, properties),
+
     async consume(queue, count) {
       const [done, step] = countTo(count);
-      await channel.basicQos(job.window);
+      if (!job.defaults) await channel.basicQos(job.window);
       await channel.basicConsume(queue, { noAck: false }, (message) => {
         const p = message.properties;
         checkBody(job, message.body);
@@ -63,7 +75,7 @@ export async function open(job: Job): Promise<Client> {
         step();
       });
       await done;
-      await channel.queueDeclare(queue, { passive: true });
+      await finish(queue);
     },
 
     async rpc(queue) {

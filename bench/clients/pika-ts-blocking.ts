@@ -1,6 +1,6 @@
 // The blocking API, statement for statement what python-pika.py does.
 import * as pika from 'pika-ts';
-import { bodyOf, checkBody, type Client, type Job } from '../job.js';
+import { bodyOf, checkBody, needsConfirms, type Client, type Job } from '../job.js';
 
 export function open(job: Job): Client {
   // With recovery on, every blocking publish is confirmed, which the unconfirmed work must not be.
@@ -8,7 +8,7 @@ export function open(job: Job): Client {
   if (job.kind === 'open') return { close: () => connection.close() };
   const channel = connection.channel();
   const body = bodyOf(job);
-  if (job.kind === 'confirm') channel.confirm_delivery();
+  if (needsConfirms(job)) channel.confirm_delivery();
 
   return {
     publish(queue, count) {
@@ -32,6 +32,20 @@ export function open(job: Job): Client {
         queue,
         on_message_callback(_, { delivery_tag }, _properties, received) {
           checkBody(job, received);
+          channel.basic_ack({ delivery_tag });
+          if (--count === 0) channel.stop_consuming();
+        },
+      });
+      channel.start_consuming();
+    },
+
+    forward(queue, count) {
+      const routing_key = `${queue}.out`;
+      channel.basic_consume({
+        queue,
+        on_message_callback(_, { delivery_tag }, _properties, received) {
+          checkBody(job, received);
+          channel.basic_publish({ exchange: '', routing_key, body: received });
           channel.basic_ack({ delivery_tag });
           if (--count === 0) channel.stop_consuming();
         },

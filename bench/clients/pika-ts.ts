@@ -8,6 +8,7 @@ import {
   HEADERS,
   inLanes,
   PROPERTIES,
+  needsConfirms,
   type Client,
   type Job,
 } from '../job.js';
@@ -17,11 +18,15 @@ export async function open(job: Job): Promise<Client> {
   const others: pika.AsyncConnection[] = [];
   const channels: pika.AsyncChannel[] = [];
   while (job.kind !== 'open' && channels.length < (job.channels ?? 1)) {
-    channels.push(await connection.channel({ confirm: job.kind === 'confirm' }));
+    channels.push(await connection.channel({ confirm: needsConfirms(job) }));
   }
   const channel = channels[0]!;
   const body = bodyOf(job);
-  const properties = job.rich ? { ...PROPERTIES, headers: HEADERS } : null;
+  const properties = job.rich
+    ? { ...PROPERTIES, headers: HEADERS }
+    : job.quorum
+      ? { delivery_mode: 2 }
+      : null;
 
   return {
     async publish(queue, count) {
@@ -43,10 +48,26 @@ export async function open(job: Job): Promise<Client> {
       );
     },
 
+    oneConfirm: (queue) => () =>
+      channel.basic_publish({ exchange: '', routing_key: queue, body, properties }),
+
+    async consumer(queue, count) {
+      const [done, step] = countTo(count);
+      const handler = (message: pika.ConsumerMessage) => {
+        checkBody(job, message.body);
+        step();
+      };
+      const consumer = await pika.Consumer.start(connection, queue, handler, {
+        prefetch: job.window,
+      });
+      await done;
+      await consumer.close();
+    },
+
     async consume(queue, count) {
       const [done, step] = countTo(count);
       const held: number[] = [];
-      await channel.basic_qos({ prefetch_count: job.window });
+      if (!job.defaults) await channel.basic_qos({ prefetch_count: job.window });
       await channel.basic_consume({
         queue,
         on_message_callback(_, { delivery_tag }, p, received) {
@@ -63,6 +84,7 @@ export async function open(job: Job): Promise<Client> {
             );
           if (!job.holdAcks) channel.basic_ack({ delivery_tag });
           else if (held.push(delivery_tag) === Math.min(job.window, count)) {
+            count -= held.length;
             for (const tag of held.splice(0)) channel.basic_ack({ delivery_tag: tag });
           }
           step();

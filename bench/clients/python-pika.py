@@ -1,5 +1,6 @@
-"""One run of Python's pika: python-pika.py JOB_JSON. Prints what worker.ts prints."""
+"""One run of Python's pika: python-pika.py JOB_JSON. It reports as worker.ts does."""
 import json
+import os
 import resource
 import sys
 import time
@@ -10,7 +11,7 @@ job = json.loads(sys.argv[1])
 connection = pika.BlockingConnection(pika.URLParameters(job["url"]))
 channel = connection.channel()
 body = b"x" * job["bodySize"]
-if job["kind"] == "confirm":
+if job["kind"] in ("confirm", "forward"):
     channel.confirm_delivery()
 
 
@@ -42,19 +43,38 @@ def consume(queue, count, latencies):
     channel.start_consuming()
 
 
-work = {"publish": publish, "confirm": confirm, "consume": consume}[job["kind"]]
+def forward(queue, count, latencies):
+    routing_key = queue + ".out"
+
+    def on_message(_channel, method, _properties, received):
+        nonlocal count
+        if len(received) != len(body):
+            raise ValueError("A body has the wrong size")
+        channel.basic_publish(exchange="", routing_key=routing_key, body=received)
+        channel.basic_ack(delivery_tag=method.delivery_tag)
+        count -= 1
+        if count == 0:
+            channel.stop_consuming()
+
+    channel.basic_consume(queue=queue, on_message_callback=on_message)
+    channel.start_consuming()
+
+
+work = {"publish": publish, "confirm": confirm, "consume": consume, "forward": forward}[job["kind"]]
 for one in job["rounds"]:
     latencies = []
-    cpu_before, began = time.process_time(), time.perf_counter()
+    before, began = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter()
     work(one["queue"], one["count"], latencies)
+    after = resource.getrusage(resource.RUSAGE_SELF)
     sample = {
         "seconds": time.perf_counter() - began,
-        "cpuSeconds": time.process_time() - cpu_before,
-        "peakBytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+        "userSeconds": after.ru_utime - before.ru_utime,
+        "systemSeconds": after.ru_stime - before.ru_stime,
+        "peakBytes": after.ru_maxrss * 1024,
     }
 connection.close()
 if latencies:
     latencies.sort()
     sample["p50"] = latencies[len(latencies) // 2]
     sample["p99"] = latencies[len(latencies) * 99 // 100]
-print(json.dumps(sample))
+os.write(3, json.dumps(sample).encode())

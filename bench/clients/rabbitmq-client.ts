@@ -1,4 +1,5 @@
 // rabbitmq-client's channels, which are faster than its Publisher and Consumer, with noDelay.
+import type { Socket } from 'node:net';
 import { Connection } from 'rabbitmq-client';
 import {
   bodyOf,
@@ -7,19 +8,26 @@ import {
   checkRich,
   countTo,
   inLanes,
+  needsConfirms,
+  withoutNagle,
   type Client,
   type Job,
 } from '../job.js';
 import { EXPIRATION, PendingCalls, REPLY_TO } from './pending-calls.js';
 
 export async function open(job: Job): Promise<Client> {
-  const connect = () => new Connection({ url: job.url, noDelay: true, frameMax: 131072 });
+  const settings = job.defaults ? {} : { noDelay: true, frameMax: 131072 };
+  const connect = () => new Connection({ url: job.url, ...settings });
   const connections = [connect()];
   const channels = [await connections[0]!.acquire()];
   const channel = channels[0]!;
-  if (job.kind === 'confirm') await channel.confirmSelect();
+  if (needsConfirms(job)) await channel.confirmSelect();
   const body = bodyOf(job);
-  const envelope = (routingKey: string) => ({ routingKey, ...(job.rich && CAMEL_PROPERTIES) });
+  const envelope = (routingKey: string) => ({
+    routingKey,
+    ...(job.rich && CAMEL_PROPERTIES),
+    ...(job.quorum && { durable: true }),
+  });
 
   return {
     async publish(queue, count) {
@@ -33,9 +41,27 @@ export async function open(job: Job): Promise<Client> {
       return inLanes(count, job.window, () => channel.basicPublish(to, body));
     },
 
+    oneConfirm(queue) {
+      const to = envelope(queue);
+      return () => channel.basicPublish(to, body);
+    },
+
+    async consumer(queue, count) {
+      const [done, step] = countTo(count);
+      const consumer = connections[0]!.createConsumer(
+        { queue, queueOptions: { passive: true }, qos: { prefetchCount: job.window } },
+        (message) => {
+          checkBody(job, message.body);
+          step();
+        },
+      );
+      await done;
+      await consumer.close();
+    },
+
     async consume(queue, count) {
       const [done, step] = countTo(count);
-      await channel.basicQos({ prefetchCount: job.window });
+      if (!job.defaults) await channel.basicQos({ prefetchCount: job.window });
       await channel.basicConsume({ queue }, (m) => {
         checkBody(job, m.body);
         if (job.rich)
@@ -52,7 +78,9 @@ export async function open(job: Job): Promise<Client> {
         step();
       });
       await done;
-      await channel.queueDeclare({ queue, passive: true });
+      const finish = () => channel.queueDeclare({ queue, passive: true });
+      const { _socket } = connections[0] as unknown as { _socket: Socket };
+      await (job.defaults ? withoutNagle(_socket, finish) : finish());
     },
 
     async rpc(queue) {
