@@ -49,6 +49,11 @@ async function bundle(entries, platform, format) {
           return id.startsWith('node:') || peers.includes(id) ? { id, external: true } : null;
         },
       },
+      {
+        // Rolldown's namespace helper would export what other libraries add to Object.prototype.
+        name: 'own-keys',
+        renderChunk: (code) => code.replace('(var name in all)', '(var name of Object.keys(all))'),
+      },
     ],
     onLog: (level, log, report) => report(log.code === 'UNRESOLVED_IMPORT' ? 'error' : level, log),
   });
