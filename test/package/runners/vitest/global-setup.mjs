@@ -1,0 +1,7 @@
+import { startRabbitMQ } from 'pika-ts/testing';
+
+export default async function setup() {
+  const broker = await startRabbitMQ();
+  process.env.RABBITMQ_HANDLE = broker.handle;
+  return () => broker.stop();
+}

@@ -1,0 +1,7 @@
+import { test } from 'vitest';
+import * as pika from 'pika-ts';
+import * as testing from 'pika-ts/testing';
+import { register } from '../checks.cjs';
+import { timers } from './timers.mjs';
+
+register({ test, timers, pika, testing });
