@@ -1,3 +1,4 @@
+import type { ChildProcess } from 'node:child_process';
 import { renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -5,88 +6,145 @@ import { fileURLToPath } from 'node:url';
 import { buildSync } from 'esbuild';
 import { Watchdog } from '../../src/testing/watchdog/watchdog.js';
 import { copyLibrary } from './library.js';
-import type { Assignment, Order, Report } from './reports.js';
+import type { Assignment, Job, Order, Report } from './reports.js';
 import { Tally } from './tally.js';
-
-type Job = Pick<Assignment, 'name' | 'role' | 'api' | 'republish'>;
+import type { QueueName } from './workload.js';
 
 export interface Worker extends Job {
-  hasEnded: boolean;
-  /** When a consumer got the first message of its present connection; `null` until it has. */
+  process: ChildProcess | null;
+  order: Order | null;
+  /** Why its present process is expected to end, once that is known. */
+  ending: string | null;
+  restarts: number;
+  /** How many messages its present process has finished. */
+  handled: number;
+  channelErrors: number;
+  /** When a consumer of `events` got the first message of its present connection. */
   deliveringSince: number | null;
 }
 
-const JOBS = (['promise', 'blocking'] as const).flatMap((api): Job[] => [
-  { name: api, role: 'publisher', api, republish: false },
-  { name: `${api} republish`, role: 'publisher', api, republish: true },
-  { name: `${api} consumer`, role: 'consumer', api, republish: false },
-]);
+export interface CrewOptions {
+  urls: string[];
+  queues: readonly QueueName[];
+  /** The folder of the build that the workers load. */
+  build: string;
+  sabotage: boolean;
+  rate: number;
+}
 
-/** The worker processes, and all that they report. They end with this process, however it ends. */
+const publisher = { role: 'publisher', api: 'promise', republish: true } as const;
+const consumer = { role: 'consumer', api: 'promise', republish: false } as const;
+
+const JOBS: Job[] = [
+  ...(['promise', 'blocking'] as const).flatMap((api): Job[] => [
+    { ...publisher, name: api, queue: 'events', api, republish: false },
+    { ...publisher, name: `${api} republish`, queue: 'events', api },
+    { ...consumer, name: `${api} consumer`, queue: 'events', api },
+  ]),
+  { ...publisher, name: 'jobs', queue: 'jobs' },
+  { ...consumer, name: 'jobs worker', queue: 'jobs' },
+  { ...publisher, name: 'orders', queue: 'orders' },
+  { ...consumer, name: 'first Consumer', queue: 'orders' },
+  { ...consumer, name: 'second Consumer', queue: 'orders' },
+];
+
+/**
+ * The worker processes, and all that they report. A consumer that ends is started again, as by a
+ * supervisor. They all end with this process, however it ends.
+ */
 export class Crew implements AsyncDisposable {
-  readonly workers: Worker[] = JOBS.map((job) => ({
-    ...job,
-    hasEnded: false,
-    deliveringSince: null,
-  }));
-  readonly publishers = this.workers.filter(({ role }) => role === 'publisher');
-  readonly consumers = this.workers.filter(({ role }) => role === 'consumer');
-  readonly tally = new Tally(this.publishers.map(({ name }) => name));
+  readonly workers: Worker[];
+  readonly publishers: Worker[];
+  readonly consumers: Worker[];
+  readonly tally: Tally;
   readonly errors: string[] = [];
+  /** How many processes have ended as expected, by reason. */
+  readonly endings = new Map<string, number>();
   connectionsLost = 0;
   private readonly watchdog = new Watchdog();
   private readonly folder = this.watchdog.makeFolder();
-  private readonly orders = new Map<Job['role'], Order>();
+  private readonly program = join(this.folder, 'worker.mjs');
+  private readonly library: string;
+  private isSupervising = true;
 
-  constructor(urls: string[], sabotage: boolean) {
-    const library = copyLibrary(join(this.folder, 'library'), sabotage);
-    const program = join(this.folder, 'worker.mjs');
-    const source = fileURLToPath(new URL('worker.ts', import.meta.url));
+  constructor(private readonly options: CrewOptions) {
+    this.library = copyLibrary(options.build, join(this.folder, 'library'), options.sabotage);
     buildSync({
-      entryPoints: [source],
-      outfile: program,
+      entryPoints: [fileURLToPath(new URL('worker/main.ts', import.meta.url))],
+      outfile: this.program,
       bundle: true,
       platform: 'node',
       format: 'esm',
+      target: 'node20',
     });
-    this.order('publisher', 'wait');
-    this.order('consumer', 'go');
-    this.workers.forEach((worker, index) => {
-      // Each starts at another node.
-      const rotated = urls.map(
-        (_, at) => urls[(at + index + (worker.api === 'blocking' ? 1 : 0)) % urls.length]!,
-      );
-      const orderFile = join(this.folder, worker.role);
-      this.start(worker, program, { ...JOBS[index]!, urls: rotated, library, orderFile });
-    });
+    const counts = { restarts: 0, handled: 0, channelErrors: 0 };
+    const state = { process: null, order: null, ending: null, deliveringSince: null, ...counts };
+    const jobs = JOBS.filter(({ queue }) => options.queues.includes(queue));
+    this.workers = jobs.map((job) => ({ ...job, ...state }));
+    this.publishers = this.workers.filter(({ role }) => role === 'publisher');
+    this.consumers = this.workers.filter(({ role }) => role === 'consumer');
+    this.tally = new Tally(this.publishers.map(({ name }) => name));
+    for (const worker of this.workers) this.start(worker);
   }
 
-  order(role: Job['role'], order: Order): void {
-    if (this.orders.get(role) === order) return;
-    this.orders.set(role, order);
+  order(worker: Worker, order: Order): void {
+    if (worker.order === order) return;
+    worker.order = order;
     const draft = join(this.folder, 'draft');
     writeFileSync(draft, order);
-    renameSync(draft, join(this.folder, role));
+    renameSync(draft, join(this.folder, worker.name));
+  }
+
+  kill(worker: Worker): void {
+    worker.ending = 'killed';
+    worker.process?.kill('SIGKILL');
+  }
+
+  /** From now on, a consumer that ends stays ended. */
+  stopSupervising(): void {
+    this.isSupervising = false;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
+    this.stopSupervising();
     return this.watchdog.release();
   }
 
-  private start(worker: Worker, program: string, assignment: Assignment): void {
-    const child = this.watchdog.spawn(process.execPath, [program, JSON.stringify(assignment)], {
+  private start(worker: Worker): void {
+    const { name, role, queue, api, republish, restarts } = worker;
+    const { urls, rate } = this.options;
+    // Each starts at another node.
+    const first = this.workers.indexOf(worker) + restarts + (api === 'blocking' ? 1 : 0);
+    const assignment: Assignment = {
+      ...{ name, role, queue, api, republish, restarts, rate },
+      urls: urls.map((_, at) => urls[(first + at) % urls.length]!),
+      library: this.library,
+      orderFile: join(this.folder, name),
+    };
+    this.order(worker, role === 'publisher' ? 'wait' : 'go');
+    const args = [this.program, JSON.stringify(assignment)];
+    const child = this.watchdog.spawn(process.execPath, args, {
       stdio: ['ignore', 'pipe', 'pipe'],
     });
+    Object.assign(worker, { process: child, ending: null, handled: 0, deliveringSince: null });
     let stderr = '';
     child.stderr!.setEncoding('utf8').on('data', (text: string) => (stderr += text));
     createInterface(child.stdout!).on('line', (line) =>
       this.hear(worker, JSON.parse(line) as Report),
     );
-    child.on('close', (code, signal) => {
-      worker.hasEnded = true;
-      if (code === 0 && stderr === '' && this.orders.get(worker.role) === 'stop') return;
-      this.errors.push(`${worker.name} ended with ${signal ?? code}\n${stderr}`);
-    });
+    child.on('close', (code, signal) => this.ended(worker, signal ?? code, stderr));
+  }
+
+  private ended(worker: Worker, status: string | number | null, stderr: string): void {
+    const reason = worker.ending ?? (worker.order === 'stop' ? 'stopped' : null);
+    const isClean = status === 0 || (status === 'SIGKILL' && worker.ending !== null);
+    if (reason !== null && isClean && stderr === '') {
+      this.endings.set(reason, (this.endings.get(reason) ?? 0) + 1);
+    } else this.errors.push(`${worker.name} ended with ${status}\n${stderr}`);
+    worker.process = null;
+    if (worker.role === 'publisher' || !this.isSupervising) return;
+    worker.restarts++;
+    this.start(worker);
   }
 
   private hear(worker: Worker, report: Report): void {
@@ -98,14 +156,23 @@ export class Crew implements AsyncDisposable {
           this.tally.settled(worker.name, number, report.outcome);
         return;
       case 'received':
+        worker.handled += report.bodies.length;
         for (const body of report.bodies) this.tally.received(body);
         return;
+      case 'failed':
+        return this.tally.failed(report.body);
       case 'lost':
         this.connectionsLost++;
         worker.deliveringSince = null;
         return;
       case 'delivering':
         worker.deliveringSince = report.at;
+        return;
+      case 'channel error':
+        worker.channelErrors++;
+        return;
+      case 'ending':
+        worker.ending = report.reason;
         return;
       case 'error':
         this.errors.push(`${worker.name}: ${report.text}`);

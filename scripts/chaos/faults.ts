@@ -1,10 +1,10 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { FaultProxy, RabbitMQ } from '../../src/testing/index.js';
-import type { Fault } from './schedule.js';
+import type { BrokerFault } from './schedule.js';
 
-/** Does the damage, and resolves once it is undone: so no two nodes are ever down together. */
+/** Does the damage, and resolves once it is undone. */
 export async function inflict(
-  fault: Fault,
+  fault: BrokerFault,
   nodes: readonly RabbitMQ[],
   proxies: readonly FaultProxy[],
 ): Promise<void> {
@@ -33,7 +33,7 @@ export async function inflict(
       await node.set_memory_alarm(true);
       await last(300, 3000);
       return node.set_memory_alarm(false);
-    case 'kill':
+    case 'kill node':
       await node.kill();
       await last(0, 2000);
       return node.start();

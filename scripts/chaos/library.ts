@@ -5,11 +5,11 @@ import { join } from 'node:path';
 const FAILS_UNCONFIRMED = /waiter\?\.reject\(returned \? [^;]*outcome\);/g;
 
 /**
- * Copies the build into `folder` for the workers, and gives its entry. The sabotaged copy calls a
+ * Copies the build into `folder` for the workers, and returns its entry. The sabotaged copy calls a
  * publish confirmed when its connection is lost, so that the checker has something to find.
  */
-export function copyLibrary(folder: string, sabotage: boolean): string {
-  cpSync(new URL('../../dist/node', import.meta.url), folder, { recursive: true });
+export function copyLibrary(build: string, folder: string, sabotage: boolean): string {
+  cpSync(build, folder, { recursive: true });
   if (sabotage) {
     const file = join(folder, 'library.js');
     const code = readFileSync(file, 'utf8');

@@ -1,24 +1,29 @@
 // What the coordinator and its workers tell each other.
+import type { QueueName } from './workload.js';
 
-export const QUEUE = { queue: 'chaos', durable: true, arguments: { 'x-queue-type': 'quorum' } };
-
-/** Seconds. The only setting that is not the default: it lets a black hole be noticed in time. */
-export const HEARTBEAT = 1;
-
-/** A worker's one argument, as JSON. */
-export interface Assignment {
+export interface Job {
   name: string;
   role: 'publisher' | 'consumer';
+  queue: QueueName;
   api: 'blocking' | 'promise';
   republish: boolean;
+}
+
+/** A worker's one argument, as JSON. */
+export interface Assignment extends Job {
   urls: string[];
   /** The entry of the build to load. */
   library: string;
   /** Holds an {@link Order}. A file, since a blocked thread takes no messages. */
   orderFile: string;
+  /** The most messages a second that the consumers of `events` take together. */
+  rate: number;
+  /** How many processes have had this job before. */
+  restarts: number;
 }
 
-export type Order = 'go' | 'wait' | 'stop';
+/** A consumer provokes one channel error for each new number. */
+export type Order = 'go' | 'wait' | 'stop' | `channel error ${number}`;
 
 export const OUTCOMES = [
   'confirmed',
@@ -36,13 +41,17 @@ export type Report =
   /** It is about to publish all numbers below `count`. */
   | { type: 'attempted'; count: number }
   | { type: 'settled'; outcome: Outcome; numbers: number[] }
+  /** A handler has finished these. */
   | { type: 'received'; bodies: string[] }
+  /** A handler is about to fail on this, as the message asks. */
+  | { type: 'failed'; body: string }
   | { type: 'lost' }
   /** A consumer was handed its first message on a new connection. */
   | { type: 'delivering'; at: number }
+  | { type: 'channel error' }
+  /** The process is about to end, for a reason that is no fault of the library's. */
+  | { type: 'ending'; reason: 'poison' | 'failed start' }
   | { type: 'error'; text: string };
-
-export const bodyOf = (publisher: string, number: number): string => `${publisher}#${number}`;
 
 /** Milliseconds on a clock that all processes of a machine share. */
 export const now = (): number => Number(process.hrtime.bigint() / 1000n) / 1000;

@@ -1,53 +1,23 @@
-// Publishes and consumes numbered messages on a three-node cluster while breaking it, and checks
-// what became of each.
-import { parseArgs } from 'node:util';
-import { connect } from '../../src/index.js';
+// Publishes and consumes numbered messages on a three-node cluster while breaking it and its
+// consumers, and checks what became of each.
+import { writeFileSync } from 'node:fs';
+import { connect, type AsyncChannel } from '../../src/index.js';
 import { startFaultProxy } from '../../src/testing/index.js';
 import { startCluster } from './cluster.js';
 import { Crew } from './crew.js';
 import { inflict } from './faults.js';
-import { now, QUEUE } from './reports.js';
+import { readFlags } from './flags.js';
+import { now } from './reports.js';
 import { NODE_COUNT, schedule } from './schedule.js';
 import { Trial } from './trial.js';
 import { misses, percentile, table } from './verdict.js';
-
-const USAGE = `Usage: npm run chaos -- [--faults 100] [--messages 500000] [--seed 1] [--sabotage]
-  --faults    how many faults, at least 10
-  --messages  how many messages to have confirmed, at least
-  --seed      chooses the order, place and length of the faults
-  --sabotage  runs on a copy of the library that is broken on purpose, and so should fail`;
-
-function readFlags(): { faults: number; messages: number; seed: number; sabotage: boolean } {
-  try {
-    const { values } = parseArgs({
-      options: {
-        faults: { type: 'string', default: '100' },
-        messages: { type: 'string', default: '500000' },
-        seed: { type: 'string', default: '1' },
-        sabotage: { type: 'boolean', default: false },
-      },
-    });
-    const whole = (name: 'faults' | 'messages' | 'seed', least: number): number => {
-      const value = Number(values[name].replace(/[,_](?=\d{3})/g, ''));
-      if (Number.isSafeInteger(value) && value >= least) return value;
-      throw new RangeError(
-        `--${name} takes a whole number from ${least} up, not '${values[name]}'`,
-      );
-    };
-    return {
-      faults: whole('faults', 10),
-      messages: whole('messages', 1),
-      seed: whole('seed', 0),
-      sabotage: values.sabotage,
-    };
-  } catch (error) {
-    console.error(`${(error as Error).message}\n${USAGE}`);
-    process.exit(2);
-  }
-}
+import { deadQueueOf, declarationOf, QUEUES, type QueueName } from './workload.js';
 
 const flags = readFlags();
 const faults = schedule(flags.seed, flags.faults);
+const queues = (Object.keys(QUEUES) as QueueName[]).filter(
+  (queue) => queue !== 'orders' || !flags['without-consumer'],
+);
 const began = now();
 const elapsed = (): string => `${Math.round((now() - began) / 1000)} s`;
 
@@ -56,36 +26,58 @@ await using cluster = await startCluster(NODE_COUNT);
 const { nodes } = cluster;
 const proxies = await Promise.all(nodes.map((node) => startFaultProxy(node)));
 
-/** Declares the queue, past the proxies, and gives how many messages it has ready. */
-async function countQueued(): Promise<number> {
+/** Visits each queue on a connection that goes past the proxies. */
+async function forEachQueue(
+  visit: (channel: AsyncChannel, queue: QueueName) => Promise<void>,
+): Promise<void> {
   await using connection = await connect(nodes.map(({ url }) => url));
   const channel = await connection.channel();
-  return (await channel.queue_declare(QUEUE)).method.message_count;
+  for (const queue of queues) await visit(channel, queue);
 }
 
-// Before the workers, which would race to create it.
-await countQueued();
-console.log(
-  `RabbitMQ ${nodes[0]!.version}, seed ${flags.seed}${flags.sabotage ? ', SABOTAGED library' : ''}`,
-);
+async function countQueued(): Promise<number> {
+  let count = 0;
+  await forEachQueue(async (channel, queue) => {
+    count += (await channel.queue_declare(declarationOf(queue))).method.message_count;
+  });
+  return count;
+}
 
-await using crew = new Crew(
-  proxies.map(({ url }) => url),
-  flags.sabotage,
-);
+async function takeDeadLetters(): Promise<string[]> {
+  const bodies: string[] = [];
+  await forEachQueue(async (channel, queue) => {
+    for (;;) {
+      const [method, , body] = await channel.basic_get(deadQueueOf(queue), true);
+      if (method === null) return;
+      bodies.push(String(body));
+    }
+  });
+  return bodies;
+}
+
+// Before the workers, which would race to create them.
+await forEachQueue(async (channel, queue) => {
+  await channel.queue_declare(declarationOf(queue));
+  await channel.queue_declare({ ...declarationOf('events'), queue: deadQueueOf(queue) });
+});
+const heading = `RabbitMQ ${nodes[0]!.version}, Node ${process.versions.node}, ${process.argv.slice(2).join(' ') || 'default options'}`;
+console.log(heading);
+
+await using crew = new Crew({ ...flags, queues, urls: proxies.map(({ url }) => url) });
 const { tally } = crew;
 const inflicted = new Map<string, number>();
 const findings = await new Trial(crew, {
+  ...flags,
   faults,
-  messages: flags.messages,
   inflict: (fault) => inflict(fault, nodes, proxies),
   countQueued,
-  onFault({ kind, node }, index) {
+  takeDeadLetters,
+  onFault({ kind }, index, target) {
     inflicted.set(kind, (inflicted.get(kind) ?? 0) + 1);
-    const what = kind.startsWith('reset') ? kind : `${kind}, node ${node + 1}`;
     console.log(
-      `${elapsed().padStart(6)}  ${`${index + 1}/${faults.length}`.padStart(7)}  ${what.padEnd(19)}` +
-        `${tally.confirmed} confirmed, ${tally.deliveries} delivered`,
+      `${elapsed().padStart(6)}  ${`${index + 1}/${faults.length}`.padStart(9)}  ` +
+        `${`${kind}, ${target}`.padEnd(34)}${tally.confirmed} confirmed, ` +
+        `${tally.deliveries} delivered, ${crew.errors.length} errors`,
     );
   },
 }).run();
@@ -93,19 +85,24 @@ const findings = await new Trial(crew, {
 const { totals, errors, resumeTimes, stuckWorkers } = findings;
 const columns = Object.fromEntries(crew.publishers.map(({ name }) => [name, tally.totals(name)]));
 const resume = (percent: number): string => `${Math.round(percentile(resumeTimes, percent))} ms`;
-console.log(`
+const list = (counts: Map<string, number>): string =>
+  [...counts].map(([name, count]) => `${name} ${count}`).join(', ');
+const missed = misses(findings);
+const report = `${heading}
+
 ${table({ all: totals, ...columns })}
 
-faults              ${[...inflicted].map(([kind, count]) => `${kind} ${count}`).join(', ')}
+faults              ${list(inflicted)}
 connections lost    ${crew.connectionsLost}
+processes ended     ${list(crew.endings)}
 calls left hanging  ${totals.hanging + stuckWorkers}
 uncaught errors     ${errors.length}
 time to resume      median ${resume(50)}, p99 ${resume(99)}, of ${resumeTimes.length} samples
-                    (from each single reset to each consumer's first delivery on its new connection)
+                    (from each single reset to each fast consumer's first delivery on its new connection)
 took                ${elapsed()}
-`);
-for (const error of new Set(errors)) console.log(`${error}\n`);
 
-const missed = misses(findings);
-console.log(missed.length === 0 ? 'PASSED' : `FAILED: ${missed.join('; ')}`);
+${[...new Set(errors)].map((error) => `${error}\n\n`).join('')}${missed.length === 0 ? 'PASSED' : `FAILED: ${missed.join('; ')}`}
+`;
+console.log(`\n${report}`);
+if (flags.report !== undefined) writeFileSync(flags.report, report);
 process.exitCode = missed.length === 0 ? 0 : 1;

@@ -2,8 +2,7 @@ import { createHash } from 'node:crypto';
 
 export const NODE_COUNT = 3;
 
-/** Each round of ten faults is these, shuffled. */
-const MIX = [
+const BROKER_FAULTS = [
   'reset',
   'reset',
   'reset',
@@ -13,11 +12,19 @@ const MIX = [
   'black hole',
   'black hole',
   'alarm',
-  'kill',
+  'kill node',
 ] as const;
+
+const WORKER_FAULTS = ['kill worker', 'drain', 'channel error'] as const;
+
+/** Each round of faults is these, shuffled. */
+const MIX = [...BROKER_FAULTS, ...WORKER_FAULTS, ...WORKER_FAULTS];
+export const ROUND = MIX.length;
 
 export interface Fault {
   kind: (typeof MIX)[number];
+  /** From 0 to 1: which of the workers that it can hit. */
+  worker: number;
   /** The node that it hits. Resets hit all. */
   node: number;
   /** From 0 to 1: how long it lasts, within the range of its kind. */
@@ -25,6 +32,11 @@ export interface Fault {
   /** From 0 to 1: how far into a burst of publishes it strikes. */
   moment: number;
 }
+
+export type BrokerFault = Fault & { kind: (typeof BROKER_FAULTS)[number] };
+
+export const hitsBroker = (fault: Fault): fault is BrokerFault =>
+  BROKER_FAULTS.some((kind) => kind === fault.kind);
 
 /** The same seed gives the same faults. */
 export function schedule(seed: number, count: number): Fault[] {
@@ -39,6 +51,7 @@ export function schedule(seed: number, count: number): Fault[] {
       faults.push({
         kind: kind!,
         node: Math.floor(random() * NODE_COUNT),
+        worker: random(),
         length: random(),
         moment: random(),
       });

@@ -1,11 +1,16 @@
 import { OUTCOMES, type Outcome } from './reports.js';
+import { bodyOf, isPoison, parseBody } from './workload.js';
 
 export interface Totals {
   attempted: number;
   outcomes: Record<Outcome, number>;
-  /** Different messages that arrived. */
+  /** Different messages that a handler finished. */
   received: number;
-  /** Confirmed, and never received. */
+  /** Poison messages that were dead-lettered or parked, after a handler had failed on them. */
+  deadLettered: number;
+  /** Any other message that was dead-lettered or parked, and never handled. */
+  wronglyDeadLettered: number;
+  /** Confirmed, and neither handled nor dead-lettered. */
   lost: number;
   /** Deliveries beyond a message's first. */
   duplicated: number;
@@ -21,6 +26,8 @@ class Ledger {
   attempted = 0;
   readonly outcomes = new Map<number, Outcome>();
   readonly deliveries = new Map<number, number>();
+  readonly failed = new Set<number>();
+  readonly dead = new Set<number>();
   highestConfirmed = -1;
   highestReceived = -1;
 }
@@ -36,13 +43,10 @@ export class Tally {
     this.ledgers = new Map(publishers.map((name) => [name, new Ledger()]));
   }
 
-  /** About how many confirmed messages are still queued. Lost ones do not add to it for good. */
-  get backlog(): number {
-    let sum = 0;
-    for (const { highestConfirmed, highestReceived } of this.ledgers.values()) {
-      sum += Math.max(0, highestConfirmed - highestReceived);
-    }
-    return sum;
+  /** About how many of a publisher's confirmed messages are queued. Lost ones soon drop out. */
+  backlog(publisher: string): number {
+    const { highestConfirmed, highestReceived } = this.ledgers.get(publisher)!;
+    return Math.max(0, highestConfirmed - highestReceived);
   }
 
   attempted(publisher: string, count: number): void {
@@ -60,15 +64,19 @@ export class Tally {
 
   received(body: string): void {
     this.deliveries++;
-    const [, publisher = '', digits] = /^(.+)#(\d+)$/.exec(body) ?? [];
-    const ledger = this.ledgers.get(publisher);
-    if (ledger === undefined) {
-      this.unreadable++;
-      return;
-    }
-    const number = Number(digits);
-    ledger.deliveries.set(number, (ledger.deliveries.get(number) ?? 0) + 1);
-    ledger.highestReceived = Math.max(ledger.highestReceived, number);
+    this.record(body, (ledger, number) => {
+      ledger.deliveries.set(number, (ledger.deliveries.get(number) ?? 0) + 1);
+      ledger.highestReceived = Math.max(ledger.highestReceived, number);
+    });
+  }
+
+  failed(body: string): void {
+    this.deliveries++;
+    this.record(body, (ledger, number) => ledger.failed.add(number));
+  }
+
+  deadLettered(body: string): void {
+    this.record(body, (ledger, number) => ledger.dead.add(number));
   }
 
   /** For one publisher, or for all. */
@@ -77,18 +85,24 @@ export class Tally {
       attempted: 0,
       outcomes: Object.fromEntries(OUTCOMES.map((name) => [name, 0])) as Totals['outcomes'],
       received: 0,
+      deadLettered: 0,
+      wronglyDeadLettered: 0,
       lost: 0,
       duplicated: 0,
       arrivedUnsent: 0,
       foreign: publisher === undefined ? this.unreadable : 0,
       hanging: 0,
     };
-    for (const [name, { attempted, outcomes, deliveries }] of this.ledgers) {
+    for (const [name, { attempted, outcomes, deliveries, failed, dead }] of this.ledgers) {
       if (publisher !== undefined && name !== publisher) continue;
       totals.attempted += attempted;
       for (let number = 0; number < attempted; number++) {
         const outcome = outcomes.get(number);
-        const arrived = deliveries.has(number);
+        const arrived = deliveries.has(number) || dead.has(number);
+        if (dead.has(number) && !deliveries.has(number)) {
+          const isOwnFault = failed.has(number) && isPoison(bodyOf(name, number));
+          totals[isOwnFault ? 'deadLettered' : 'wronglyDeadLettered']++;
+        }
         if (outcome !== undefined) totals.outcomes[outcome]++;
         if (outcome === undefined || outcome === 'timed out') totals.hanging++;
         if (outcome === 'confirmed' && !arrived) totals.lost++;
@@ -103,5 +117,12 @@ export class Tally {
       }
     }
     return totals;
+  }
+
+  private record(body: string, note: (ledger: Ledger, number: number) => void): void {
+    const { publisher, number } = parseBody(body);
+    const ledger = this.ledgers.get(publisher);
+    if (ledger === undefined) this.unreadable++;
+    else note(ledger, number);
   }
 }

@@ -1,33 +1,51 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Crew, Worker } from './crew.js';
 import { now } from './reports.js';
-import type { Fault } from './schedule.js';
+import { hitsBroker, type BrokerFault, type Fault } from './schedule.js';
 import type { Findings } from './verdict.js';
+import type { QueueName } from './workload.js';
 
-/** Publishers pause above this backlog, which keeps the queue short but never empty. */
-const BACKLOG = 3000;
-/** No fault strikes with fewer messages waiting. */
-const LEAST_BACKLOG = 1000;
-/** Longer than the library's own timeouts, which so get their chance first. */
+/** Publishers pause above this many seconds of backlog, which keeps `events` short but not empty. */
+const BACKLOG_SECONDS = 0.6;
+/** No fault strikes with less. */
+const LEAST_BACKLOG_SECONDS = 0.2;
+/** The backlog at which the publishers of the other queues pause. */
+const WORK_BACKLOG = 30;
+/** Longer than the library's own timeouts, so that those come first. */
 const PATIENCE_SECONDS = 90;
+/** A holding queue whose dead-lettering was cut by a node's death tries again after 180 s. */
+const HOLDING_PATIENCE_SECONDS = 240;
 const QUIET_SECONDS = 3;
+/** The run goes on past an error, to show what else fails, but not past this many. */
+const MOST_ERRORS = 20;
 
 export interface Plan {
   faults: readonly Fault[];
   /** How many messages to have confirmed, at least. */
   messages: number;
-  inflict(fault: Fault): Promise<void>;
-  /** Asks the broker how many messages are ready in the queue. */
+  rate: number;
+  /** Seconds between one fault's end and the next fault, at least. */
+  pause: number;
+  /** Whether the next faults strike while a killed node is still starting. */
+  overlap: boolean;
+  inflict(fault: BrokerFault): Promise<void>;
+  /** Asks the broker how many messages are ready in the queues. */
   countQueued(): Promise<number>;
-  onFault(fault: Fault, index: number): void;
+  /** Empties the dead-letter queues, and returns the bodies. */
+  takeDeadLetters(): Promise<string[]>;
+  onFault(fault: Fault, index: number, target: string): void;
 }
 
 class Stall extends Error {}
 
-/** Puts a crew through the faults, lets it empty the queue, and stops it. */
+/** Puts a crew through the faults, lets it empty the queues, and stops it. */
 export class Trial {
   private readonly resumeTimes: number[] = [];
   private isSurging = false;
+  /** A backlog that was all dead-lettered never seems to shrink, so now and then more is sent. */
+  private topUpAt = 0;
+  /** Resolves when the node that was killed last is back. */
+  private nodeIsBack = Promise.resolve();
 
   constructor(
     private readonly crew: Crew,
@@ -35,40 +53,54 @@ export class Trial {
   ) {}
 
   async run(): Promise<Findings> {
-    const { crew } = this;
+    const { crew, resumeTimes } = this;
     const pacer = setInterval(() => this.pace(), 10);
     let stall = await stallOf(this.runFaults().finally(() => clearInterval(pacer)));
+    await this.nodeIsBack;
     let stuckWorkers = await this.stop(crew.publishers);
-    stall ??= await stallOf(this.emptyQueue());
+    stall ??= await stallOf(this.emptyQueues());
+    await this.collectDeadLetters();
+    crew.stopSupervising();
     stuckWorkers += await this.stop(crew.consumers);
-    const { resumeTimes } = this;
-    return {
-      totals: crew.tally.totals(),
-      stuckWorkers,
-      errors: [...crew.errors],
-      resumeTimes,
-      stall,
-    };
+    const errors = [...crew.errors];
+    return { totals: crew.tally.totals(), stuckWorkers, errors, resumeTimes, stall };
+  }
+
+  private backlogOf(queue: QueueName): number {
+    const { publishers, tally } = this.crew;
+    const own = publishers.filter((publisher) => publisher.queue === queue);
+    return own.reduce((sum, { name }) => sum + tally.backlog(name), 0);
   }
 
   private pace(): void {
-    const { crew } = this;
-    crew.order('publisher', this.isSurging || crew.tally.backlog < BACKLOG ? 'go' : 'wait');
+    for (const publisher of this.crew.publishers) {
+      const backlog = this.backlogOf(publisher.queue);
+      const hasRoom =
+        publisher.queue === 'events'
+          ? this.isSurging || backlog < this.plan.rate * BACKLOG_SECONDS
+          : backlog < WORK_BACKLOG || now() > this.topUpAt;
+      this.crew.order(publisher, hasRoom ? 'go' : 'wait');
+    }
+    if (now() > this.topUpAt + 20) this.topUpAt = now() + 5000;
   }
 
   private async runFaults(): Promise<void> {
-    const { faults, messages } = this.plan;
+    const { faults, messages, pause } = this.plan;
     const share = Math.ceil(messages / faults.length);
     let due = share;
+    await this.untilAllConsume();
     for (const [index, fault] of faults.entries()) {
-      await this.confirm(due);
+      await Promise.all([this.confirm(due), delay(pause * 1000)]);
       // Counted from each fault, so that the traffic during a long one does not crowd the next.
       due = this.crew.tally.confirmed + share;
-      await this.strike(fault);
-      this.plan.onFault(fault, index);
+      const target = await (hitsBroker(fault)
+        ? this.strikeBroker(fault)
+        : this.strikeWorker(fault));
+      this.plan.onFault(fault, index, target);
     }
+    await this.nodeIsBack;
     await this.confirm(due);
-    await this.untilHealthy();
+    await this.untilAllConsume();
   }
 
   private async confirm(count: number): Promise<void> {
@@ -79,39 +111,73 @@ export class Trial {
     }
   }
 
-  private untilHealthy(): Promise<void> {
-    const { consumers, tally } = this.crew;
-    const before = tally.deliveries;
+  private async untilAllConsume(): Promise<void> {
+    await Promise.all(this.crew.consumers.map((consumer) => this.untilConsuming(consumer)));
+  }
+
+  /** Waits for a consumer to finish one more message, which shows that it is alive. */
+  private untilConsuming(worker: Worker): Promise<void> {
+    const { process, handled } = worker;
     return this.until(
-      'both consumers to be working on a backlog',
-      () =>
-        tally.deliveries > before &&
-        tally.backlog >= LEAST_BACKLOG &&
-        consumers.every(({ deliveringSince }) => deliveringSince !== null),
+      `${worker.name} to handle a message`,
+      () => worker.handled > (worker.process === process ? handled : 0) && worker.ending === null,
     );
   }
 
-  private async strike(fault: Fault): Promise<void> {
-    await this.untilHealthy();
+  /** Returns the name of the worker. */
+  private async strikeWorker({ kind, worker: choice, moment }: Fault): Promise<string> {
+    const { crew } = this;
+    // A Consumer's channel is its own, and the consumers of `events` report after they ack.
+    const spared = kind === 'channel error' ? 'orders' : 'events';
+    const candidates = crew.consumers.filter(({ queue }) => queue !== spared);
+    const worker = candidates[Math.floor(choice * candidates.length)]!;
+    // First, or a restart could hide a consumer that had stopped in silence.
+    await this.untilConsuming(worker);
+    await delay(moment * 50);
+    const { process, channelErrors } = worker;
+    if (kind === 'kill worker') crew.kill(worker);
+    else crew.order(worker, kind === 'drain' ? 'stop' : `channel error ${channelErrors}`);
+    await this.until(
+      `the ${kind} of ${worker.name}`,
+      () => worker.process !== process || worker.channelErrors > channelErrors,
+    );
+    return worker.name;
+  }
+
+  /** Returns the name of the node. */
+  private async strikeBroker(fault: BrokerFault): Promise<string> {
+    const { kind } = fault;
+    const { rate, overlap } = this.plan;
+    const consumers = this.crew.consumers.filter(({ queue }) => queue === 'events');
+    if (kind === 'kill node' || kind === 'alarm') await this.nodeIsBack;
+    await this.until(
+      'the consumers of events to be working on a backlog',
+      () =>
+        this.backlogOf('events') >= rate * LEAST_BACKLOG_SECONDS &&
+        consumers.every(({ deliveringSince }) => deliveringSince !== null),
+    );
     // Whatever the backlog, the fault is to find publishes in flight.
     this.isSurging = true;
     this.pace();
     await delay(20 + fault.moment * 60);
     const struck = now();
     const healed = this.plan.inflict(fault);
-    await Promise.all([healed, delay(100).then(() => (this.isSurging = false))]);
-    if (fault.kind !== 'reset') return;
-    for (const consumer of this.crew.consumers) {
+    if (kind === 'kill node') this.nodeIsBack = healed;
+    await delay(100);
+    this.isSurging = false;
+    if (kind !== 'kill node' || !overlap) await healed;
+    for (const consumer of kind === 'reset' ? consumers : []) {
       await this.until(
         `${consumer.name} to resume`,
         () => (consumer.deliveringSince ?? 0) > struck,
       );
       this.resumeTimes.push(consumer.deliveringSince! - struck);
     }
+    return kind.startsWith('reset') ? 'all nodes' : `node ${fault.node + 1}`;
   }
 
-  /** Returns when the broker has no message ready and no delivery has come for a while. */
-  private async emptyQueue(): Promise<void> {
+  /** Returns when the broker has no message ready and no handler has run for a while. */
+  private async emptyQueues(): Promise<void> {
     const { tally } = this.crew;
     for (;;) {
       const before = tally.deliveries;
@@ -123,18 +189,32 @@ export class Trial {
     }
   }
 
-  /** Gives how many of them did not end. */
+  /** Waits too for the messages that the broker is still moving from one queue to another. */
+  private async collectDeadLetters(): Promise<void> {
+    const { tally, publishers } = this.crew;
+    const moving = publishers.filter(({ queue }) => queue !== 'events');
+    const deadline = now() + HOLDING_PATIENCE_SECONDS * 1000;
+    do {
+      await delay(1000);
+      for (const body of await this.plan.takeDeadLetters()) tally.deadLettered(body);
+    } while (now() < deadline && moving.some(({ name }) => tally.totals(name).lost > 0));
+  }
+
+  /** Returns how many of them did not end. */
   private async stop(workers: Worker[]): Promise<number> {
-    this.crew.order(workers[0]!.role, 'stop');
-    const running = (): number => workers.filter(({ hasEnded }) => !hasEnded).length;
+    for (const worker of workers) this.crew.order(worker, 'stop');
+    const running = (): number => workers.filter(({ process }) => process !== null).length;
     await waitFor(() => running() === 0);
     return running();
   }
 
   private async until(what: string, condition: () => boolean): Promise<void> {
-    const { errors } = this.crew;
-    await waitFor(() => errors.length > 0 || condition());
-    if (errors.length > 0) throw new Stall('the run was cut short by an error');
+    const { errors, publishers } = this.crew;
+    const isHopeless = (): boolean =>
+      errors.length >= MOST_ERRORS ||
+      publishers.some(({ process, order }) => process === null && order !== 'stop');
+    await waitFor(() => isHopeless() || condition());
+    if (isHopeless()) throw new Stall('the run was cut short by errors');
     if (!condition()) throw new Stall(`the run waited ${PATIENCE_SECONDS} s for ${what}`);
   }
 }

@@ -24,6 +24,7 @@ export function percentile(values: readonly number[], percent: number): number {
 export function misses({ totals, stuckWorkers, errors, resumeTimes, stall }: Findings): string[] {
   const counts = {
     'confirmed messages lost': totals.lost,
+    'messages dead-lettered for no failure of their own': totals.wronglyDeadLettered,
     'calls left hanging': totals.hanging + stuckWorkers,
     'uncaught errors': errors.length,
     'messages that arrived though reported as not sent': totals.arrivedUnsent,
@@ -47,8 +48,10 @@ export function table(columns: Record<string, Totals>): string {
       `  ${name}`,
       (totals) => totals.outcomes[name],
     ]),
-    ['received', (totals) => totals.received],
+    ['handled', (totals) => totals.received],
     ['duplicated', (totals) => totals.duplicated],
+    ['dead: poison', (totals) => totals.deadLettered],
+    ['dead: not poison', (totals) => totals.wronglyDeadLettered],
     ['confirmed but lost', (totals) => totals.lost],
     ['not sent but arrived', (totals) => totals.arrivedUnsent],
     ['publishes hanging', (totals) => totals.hanging],

@@ -3,10 +3,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { copyLibrary } from '../../../scripts/chaos/library.js';
-import { bodyOf, type Outcome } from '../../../scripts/chaos/reports.js';
-import { schedule } from '../../../scripts/chaos/schedule.js';
+import type { Outcome } from '../../../scripts/chaos/reports.js';
+import { ROUND, schedule } from '../../../scripts/chaos/schedule.js';
 import { Tally } from '../../../scripts/chaos/tally.js';
 import { misses, percentile, type Findings } from '../../../scripts/chaos/verdict.js';
+import { bodyOf } from '../../../scripts/chaos/workload.js';
 
 /** One publisher's messages, each as its outcome and how often it was delivered. */
 function tallyOf(...messages: [Outcome | null, number][]) {
@@ -72,12 +73,27 @@ describe('the tally', () => {
     expect(missesOf(tally)).toEqual(['3 deliveries that nobody published']);
   });
 
+  test('accepts a dead letter only if it is poison that a handler failed on, or was handled', () => {
+    const tally = new Tally(['orders']);
+    const [healthy, handled, failsOnce, poison, untried, vanished] = [0, 1, 3, 7, 57, 107];
+    const body = (number: number) => bodyOf('orders', number);
+    tally.attempted('orders', 108);
+    for (const number of [healthy, handled, failsOnce, poison, untried, vanished]) {
+      tally.settled('orders', number, 'confirmed');
+      if (number !== vanished) tally.deadLettered(body(number));
+    }
+    for (const number of [failsOnce, poison, vanished]) tally.failed(body(number));
+    tally.received(body(handled));
+    expect(tally.totals()).toMatchObject({ deadLettered: 1, wronglyDeadLettered: 3, lost: 1 });
+    expect(missesOf(tally)).toContain('3 messages dead-lettered for no failure of their own');
+  });
+
   test('refuses a second outcome', () => {
     expect(() => tallyOf(['unknown', 0]).settled('a', 0, 'confirmed')).toThrow('twice');
   });
 
   test('counts as backlog only what is behind the last delivery', () => {
-    expect(tallyOf(['confirmed', 0], ['confirmed', 1], ['confirmed', 0]).backlog).toBe(1);
+    expect(tallyOf(['confirmed', 0], ['confirmed', 1], ['confirmed', 0]).backlog('a')).toBe(1);
   });
 });
 
@@ -101,20 +117,29 @@ describe('the verdict', () => {
   });
 });
 
-test('a schedule follows from its seed, and has every kind of fault in ten', () => {
+test('a schedule follows from its seed, and has every kind of fault in a round', () => {
   expect(schedule(7, 25)).toHaveLength(25);
   expect(schedule(7, 25)).toEqual(schedule(7, 25));
   expect(schedule(7, 25)).not.toEqual(schedule(8, 25));
-  expect(new Set(schedule(7, 10).map(({ kind }) => kind))).toEqual(
-    new Set(['reset', 'reset burst', 'black hole', 'alarm', 'kill']),
+  expect(new Set(schedule(7, ROUND).map(({ kind }) => kind))).toEqual(
+    new Set([
+      'reset',
+      'reset burst',
+      'black hole',
+      'alarm',
+      'kill node',
+      'kill worker',
+      'drain',
+      'channel error',
+    ]),
   );
 });
 
 test('the sabotage still fits the build, and changes only its copy', () => {
   const folder = mkdtempSync(join(tmpdir(), 'pika-ts-sabotage-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  copyLibrary(join(folder, 'broken'), true);
-  copyLibrary(join(folder, 'sound'), false);
+  copyLibrary('dist/node', join(folder, 'broken'), true);
+  copyLibrary('dist/node', join(folder, 'sound'), false);
   const read = (copy: string) => readFileSync(join(folder, copy, 'library.js'), 'utf8');
   expect(read('broken') === read('sound')).toBe(false);
 });

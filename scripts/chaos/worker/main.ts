@@ -1,0 +1,48 @@
+// One publisher or consumer, in a process of its own. An error that is neither the outcome of a
+// publish nor asked for by a message ends it, and the coordinator counts that.
+import { declarationOf } from '../workload.js';
+import { job, pika, report } from './assignment.js';
+import * as consumers from './consumers.js';
+import { publishBlocking, publishPromises } from './publishers.js';
+
+const settings = {
+  // Lets a black hole be noticed in time.
+  heartbeat: 1,
+  recovery: { republish: job.republish },
+};
+
+const CONSUME = {
+  events: consumers.consumeEvents,
+  jobs: consumers.consumeJobs,
+  orders: consumers.consumeOrders,
+};
+
+function runBlocking(): void {
+  const connection = new pika.BlockingConnection(job.urls, settings);
+  connection.on('lost', consumers.noteLoss);
+  const channel = connection.channel();
+  channel.queue_declare(declarationOf(job.queue));
+  (job.role === 'publisher' ? publishBlocking : consumers.consumeEventsBlocking)(channel);
+  connection.close();
+}
+
+async function runPromises(): Promise<void> {
+  await using connection = await pika.connect(job.urls, settings);
+  connection.on('lost', consumers.noteLoss);
+  const channel = await connection.channel();
+  await channel.queue_declare(declarationOf(job.queue));
+  await (job.role === 'publisher' ? publishPromises : CONSUME[job.queue])(channel);
+}
+
+process.on('exit', consumers.flush);
+try {
+  if (job.api === 'blocking') runBlocking();
+  else await runPromises();
+} catch (error) {
+  // A restarted consumer may meet the next fault with its first calls, and those may fail.
+  const isStarting = job.restarts > 0 && !consumers.hasHadMessage;
+  if (error instanceof consumers.Poisoned) report({ type: 'ending', reason: 'poison' });
+  else if (isStarting && error instanceof pika.exceptions.AMQPError) {
+    report({ type: 'ending', reason: 'failed start' });
+  } else throw error;
+}
