@@ -7,7 +7,7 @@ const USAGE = `Usage: npm run chaos -- [options]
   --messages 500000   how many messages to have confirmed, at least; each fault waits for its share
   --rate 5000         the most messages a second that the two fast consumers take, at least 200
   --pause 0           seconds between faults, at least
-  --overlap           goes on with the faults while a killed node starts, which saves time
+  --overlap           goes on while a killed node starts: quicker, but the time to resume is not judged
   --seed 1            chooses the order, place and length of the faults
   --report FILE       also writes the final report to this file
   --build FOLDER      runs the workers on another build's dist/node

@@ -87,7 +87,7 @@ const columns = Object.fromEntries(crew.publishers.map(({ name }) => [name, tall
 const resume = (percent: number): string => `${Math.round(percentile(resumeTimes, percent))} ms`;
 const list = (counts: Map<string, number>): string =>
   [...counts].map(([name, count]) => `${name} ${count}`).join(', ');
-const missed = misses(findings);
+const missed = misses(findings, flags.overlap);
 const report = `${heading}
 
 ${table({ all: totals, ...columns })}

@@ -20,8 +20,12 @@ export function percentile(values: readonly number[], percent: number): number {
   return sorted[Math.ceil((sorted.length * percent) / 100) - 1] ?? NaN;
 }
 
-/** Each way in which the run missed the bar. */
-export function misses({ totals, stuckWorkers, errors, resumeTimes, stall }: Findings): string[] {
+/**
+ * Returns each way in which the run failed. The time to resume is not judged if the faults
+ * `overlap`, since it then mostly measures a cluster that is a node short.
+ */
+export function misses(findings: Findings, overlap = false): string[] {
+  const { totals, stuckWorkers, errors, resumeTimes, stall } = findings;
   const counts = {
     'confirmed messages lost': totals.lost,
     'messages dead-lettered for no failure of their own': totals.wronglyDeadLettered,
@@ -34,7 +38,7 @@ export function misses({ totals, stuckWorkers, errors, resumeTimes, stall }: Fin
   const found = Object.entries(counts)
     .filter(([, count]) => count > 0)
     .map(([what, count]) => `${count} ${what}`);
-  if (!(percentile(resumeTimes, 50) < RESUME_BAR_MS)) {
+  if (!overlap && !(percentile(resumeTimes, 50) < RESUME_BAR_MS)) {
     found.push(`the median time to resume is not under ${RESUME_BAR_MS} ms`);
   }
   return stall === null ? found : [stall, ...found];

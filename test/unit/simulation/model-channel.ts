@@ -56,6 +56,7 @@ export class ModelChannel {
 
   refuse({ code, message }: Refusal, index: number) {
     const late = this.broker.deliversLate ? [...this.consumers.values()] : [];
+    if (this.unacked.size > 0) this.connection.costlyCloses++;
     this.release();
     this.isClosing = true;
     this.broker.channelCloses++;

@@ -17,6 +17,8 @@ export class ModelConnection {
   readonly output: Buffer[] = [];
   isClosed = false;
   isOpen = false;
+  /** How often the broker has closed a channel that held unacked messages. */
+  costlyCloses = 0;
   private readonly reader = new FrameReader();
   /** The publish whose frames are arriving. */
   private publish: (Content & { channel: number; method: AMQPMethod; size: number }) | null = null;
