@@ -11,7 +11,7 @@ import { now } from './reports.js';
 import { NODE_COUNT, schedule } from './schedule.js';
 import { Trial } from './trial.js';
 import { misses, percentile, table } from './verdict.js';
-import { deadQueueOf, declarationOf, QUEUES, type QueueName } from './workload.js';
+import { behaviourOf, deadQueueOf, declarationOf, QUEUES, type QueueName } from './workload.js';
 
 const flags = readFlags();
 const faults = schedule(flags.seed, flags.faults);
@@ -88,6 +88,12 @@ const resume = (percent: number): string => `${Math.round(percentile(resumeTimes
 const list = (counts: Map<string, number>): string =>
   [...counts].map(([name, count]) => `${name} ${count}`).join(', ');
 const missed = misses(findings, flags.overlap);
+const details = [...new Set(errors)];
+if (totals.lost > 0) {
+  const lost = tally.lost().slice(0, 20);
+  details.push(`lost: ${lost.map((body) => `${body} (${behaviourOf(body)})`).join(', ')}`);
+  details.push(await nodes[0]!.ctl('list_queues', 'name', 'messages', 'messages_ready'));
+}
 const report = `${heading}
 
 ${table({ all: totals, ...columns })}
@@ -101,7 +107,7 @@ time to resume      median ${resume(50)}, p99 ${resume(99)}, of ${resumeTimes.le
                     (from each single reset to each fast consumer's first delivery on its new connection)
 took                ${elapsed()}
 
-${[...new Set(errors)].map((error) => `${error}\n\n`).join('')}${missed.length === 0 ? 'PASSED' : `FAILED: ${missed.join('; ')}`}
+${details.map((detail) => `${detail}\n\n`).join('')}${missed.length === 0 ? 'PASSED' : `FAILED: ${missed.join('; ')}`}
 `;
 console.log(`\n${report}`);
 if (flags.report !== undefined) writeFileSync(flags.report, report);

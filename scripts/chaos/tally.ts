@@ -79,6 +79,17 @@ export class Tally {
     this.record(body, (ledger, number) => ledger.dead.add(number));
   }
 
+  /** Returns the bodies of the messages that were confirmed, and neither handled nor dead-lettered. */
+  lost(): string[] {
+    return [...this.ledgers].flatMap(([name, { outcomes, deliveries, dead }]) =>
+      [...outcomes]
+        .filter(
+          ([number, how]) => how === 'confirmed' && !deliveries.has(number) && !dead.has(number),
+        )
+        .map(([number]) => bodyOf(name, number)),
+    );
+  }
+
   /** For one publisher, or for all. */
   totals(publisher?: string): Totals {
     const totals: Totals = {
