@@ -105,6 +105,13 @@ export class ModelChannel {
     this.send(new Basic.Cancel(consumer.tag, true));
   }
 
+  /** A classic queue that restarts has its unacked messages back, and ignores their acks. */
+  queueRestarted(queue: ModelQueue) {
+    const held = [...this.unacked.values()].filter((one) => one.queue === queue);
+    this.requeue(held, 'close');
+    for (const one of held) one.isStale = true;
+  }
+
   hasCredit(consumer: Subscription) {
     if (this.hasTimedOut(consumer)) return false;
     return consumer.prefetch === 0 || this.heldBy(consumer).length < consumer.prefetch;
@@ -200,7 +207,10 @@ export class ModelChannel {
     const target = named.isStale
       ? [...this.unacked.values()].find(
           ({ consumer, number, isStale }) =>
-            !isStale && consumer?.tag === named.consumer?.tag && number === named.number,
+            named.queue.type === 'quorum' &&
+            !isStale &&
+            consumer?.tag === named.consumer?.tag &&
+            number === named.number,
         )
       : named;
     if (!target) return;

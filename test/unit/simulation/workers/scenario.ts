@@ -1,0 +1,77 @@
+// What a seed decides before its run starts: the broker, the queue, the workers and the messages.
+import type { FieldTable } from '../../../../src/codec/index.js';
+import { pick, type Rng } from '../../../support/fuzz/index.js';
+import type { ModelBroker } from '../model-broker.js';
+
+export const QUEUE = 'work';
+export const DEAD_QUEUE = 'work.dead';
+export const RESULTS = 'results';
+/** Milliseconds. A `slow` message takes longer, and no wait of the library's does. */
+export const ACK_TIMEOUT = 100_000;
+
+/** What a handler does with a message. */
+export type Behaviour =
+  | 'succeeds'
+  /** It publishes a result, and waits for the confirm. */
+  | 'publishes'
+  /** The first attempt outlasts the ack timeout. */
+  | 'slow'
+  | 'throws once'
+  | 'throws'
+  | 'kills';
+
+export const isPoison = (behaviour: Behaviour) => behaviour === 'throws' || behaviour === 'kills';
+
+export interface Scenario {
+  version: ModelBroker['version'];
+  queue: 'quorum' | 'classic' | 'single active' | 'exclusive' | 'stream';
+  queueArguments: FieldTable;
+  style: 'loop' | 'callback' | 'on_error' | 'Consumer';
+  workerCount: number;
+  concurrency: number;
+  /** Set with `basic_qos`, or `null` for the library's default. */
+  prefetch: number | null;
+  behaviours: Behaviour[];
+}
+
+export function chooseScenario(rng: Rng): Scenario {
+  const version = pick(['3.10.8', '4.2.5', '4.3.5'] as const, rng);
+  const others = ['classic', 'single active', 'exclusive', 'stream'] as const;
+  const queue = rng(2) === 0 ? 'quorum' : pick(others, rng);
+  const style = pick(['loop', 'callback', 'on_error', 'Consumer'] as const, rng);
+  const isShared = queue === 'quorum' || queue === 'classic';
+
+  const unusual: Behaviour[] = ['publishes', 'publishes', 'throws once'];
+  if (rng(4) === 0) unusual.push('slow');
+  // Without Consumer, only a delivery limit gets rid of poison.
+  if (queue === 'quorum' || style === 'Consumer') unusual.push('throws');
+  if (queue === 'quorum') unusual.push('kills');
+  const behaviours = Array.from({ length: 10 + rng(30) }, () =>
+    rng(5) === 0 ? pick(unusual, rng) : 'succeeds',
+  );
+
+  const deadLettering = {
+    'x-dead-letter-exchange': '',
+    'x-dead-letter-routing-key': DEAD_QUEUE,
+    'x-delivery-limit': pick([3, 5], rng),
+  };
+  const queueArguments = {
+    // Consumer must do without a dead-letter exchange, under RabbitMQ 4's own limit too.
+    quorum: { 'x-queue-type': 'quorum', ...(style !== 'Consumer' && deadLettering) },
+    classic: {},
+    'single active': { 'x-single-active-consumer': true },
+    exclusive: {},
+    stream: { 'x-queue-type': 'stream' },
+  }[queue];
+
+  return {
+    version,
+    queue,
+    queueArguments,
+    style,
+    workerCount: queue === 'exclusive' || queue === 'stream' ? 1 : 1 + rng(2),
+    concurrency: isShared && style !== 'loop' ? pick([1, 1, 3], rng) : 1,
+    prefetch: queue === 'single active' && rng(2) === 0 ? 5 : null,
+    behaviours,
+  };
+}
