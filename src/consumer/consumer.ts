@@ -202,7 +202,7 @@ export class Consumer implements AsyncDisposable {
     await channel.basic_consume(
       queue,
       (_, method, properties, body) => {
-        const offset = isStream ? Number(properties.headers?.[STREAM_OFFSET]) : null;
+        const offset = isStream ? (properties.headers?.[STREAM_OFFSET] ?? null) : null;
         if (offset !== null && offset === resumesAt) channel.basic_ack(method.delivery_tag);
         else worker.receive(channel, [method, properties, body]);
         this.#offset = offset;

@@ -98,7 +98,9 @@ export class Subscription {
   };
 
   private end(): void {
-    this.shutDown({ timeout: null }).catch(ignore);
+    if (this.state.name === 'closing') return;
+    // The program has not asked for this close, so a later `close()` does not report how it went.
+    this.state = { name: 'closing', closed: this.shutDown({ timeout: null }).catch(ignore) };
   }
 
   private inTurn(change: () => Promise<void>): Promise<void> {

@@ -124,7 +124,7 @@ export function readReply(properties: BasicProperties, body: Buffer): RpcReply |
 export function* answer(
   service: Service,
   channel: AnyChannel,
-  method: Basic.Deliver,
+  { delivery_tag, redelivered }: Basic.Deliver,
   request: BasicProperties,
   body: Buffer,
 ): Steps<void> {
@@ -139,17 +139,17 @@ export function* answer(
     if (request.reply_to) {
       const reply = contentOfResult(result);
       isReplying = true;
-      yield* send(service, channel, method, request, reply);
+      yield* send(service, channel, request, reply, redelivered);
     }
     settlement = 'ack';
   } catch (error) {
     if (error instanceof KeyboardInterrupt) throw error;
     if (!isReplying || isRefusal(error)) {
-      settlement = yield* sendError(service, channel, method, request, error);
+      settlement = yield* sendError(service, channel, request, error, redelivered || isReplying);
     }
     yield on_error?.(error, body, request);
   } finally {
-    if (channel.is_open) settle(channel, method.delivery_tag, settlement);
+    if (channel.is_open) settle(channel, delivery_tag, settlement);
   }
 }
 
@@ -180,14 +180,14 @@ function contentOfResult(result: unknown): Content {
 function* sendError(
   service: Service,
   channel: AnyChannel,
-  method: Basic.Deliver,
   request: BasicProperties,
   error: unknown,
+  isSuspect: boolean,
 ): Steps<Settlement> {
   if (!request.reply_to) return 'reject';
   const properties = { headers: { [ERROR_HEADER]: errorText(error) } };
   try {
-    yield* send(service, channel, method, request, { body: '', properties });
+    yield* send(service, channel, request, { body: '', properties }, isSuspect);
     return 'ack';
   } catch (obstacle) {
     if (obstacle instanceof KeyboardInterrupt) throw obstacle;
@@ -198,14 +198,14 @@ function* sendError(
 /**
  * Publishes a reply. The broker refuses a publish by closing its channel, which would return every
  * running request to the queue. So a reply that it may refuse goes on a scratch channel, confirmed.
- * That includes the reply to a redelivered request, which such a close may have brought back.
+ * `isSuspect` says that an earlier reply was refused, or may have been: its request came back.
  */
 function* send(
   { replyTimeout: timeout }: Service,
   channel: AnyChannel,
-  { redelivered }: Basic.Deliver,
   { reply_to, correlation_id }: BasicProperties,
   { body, properties }: Content,
+  isSuspect: boolean,
 ): Steps<void> {
   const reply: PublishKeywords & { timeout: number | null } = {
     exchange: '',
@@ -214,7 +214,7 @@ function* send(
     properties: withProperties(properties, { correlation_id }),
     timeout,
   };
-  if (!redelivered && body.length < LARGE_BODY && !properties?.user_id) {
+  if (!isSuspect && body.length < LARGE_BODY && !properties?.user_id) {
     try {
       yield channel.basic_publish(reply);
       return;

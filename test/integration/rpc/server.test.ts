@@ -93,6 +93,7 @@ onBothTransports((setup) => {
     const failures: [() => any, string][] = [
       [() => Promise.reject(new Error('plain')), 'plain'],
       [() => Promise.reject('text'), 'text'],
+      [() => Promise.reject(Object.assign(new Error(), { code: 'ECONNREFUSED' })), 'ECONNREFUSED'],
       [() => Promise.reject(null), 'The handler failed'],
       [() => Promise.reject(new Error('é'.repeat(200_000))), 'é'.repeat(1000)],
       [() => 42, "the handler's result"],
