@@ -7,13 +7,7 @@ export { AsyncChannel } from './async/async-channel.js';
 export { AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
 export * as exceptions from './base/exceptions.js';
 export { KeyboardInterrupt } from './base/keyboard-interrupt.js';
-export type {
-  BaseChannel,
-  ConsumeArguments,
-  ConsumerKeywords,
-  DeclaringChannel,
-  PublishingChannel,
-} from './client/base-channel.js';
+export type { BaseChannel, DeclaringChannel, PublishingChannel } from './client/base-channel.js';
 export type {
   BaseConnection,
   ChannelKeywords,
@@ -26,7 +20,7 @@ export type {
   Api,
   CallbackArgument,
   Keywords,
-  Mixed,
+  KeywordsAfter,
   OneSpelling,
   Spellings,
   TimeoutKeyword,
@@ -48,6 +42,7 @@ export {
 export { ReturnedMessage } from './codec/returned-message.js';
 export * as spec from './codec/spec.js';
 export { TypedField, type FieldTable, type FieldValue } from './codec/table.js';
+export type * from './codec/table-types.js';
 export { Consumer, type ConsumerStats } from './consumer/consumer.js';
 export type {
   BatchKeywords,

@@ -2,14 +2,9 @@ import { ChannelWrongStateError } from '../base/exceptions.js';
 import { Signature } from '../base/keywords.js';
 import { text } from '../base/checks.js';
 import { perform } from '../client/adapter.js';
-import { BaseChannel, type ConsumeArguments, type Subscription } from '../client/base-channel.js';
+import { BaseChannel, type Subscription } from '../client/base-channel.js';
 import { waiting, type Keywords, type WaitKeywords } from '../client/calls.js';
-import type {
-  AsyncConsumerKeywords,
-  ConsumeKeywords,
-  Inactivity,
-  SubscriptionKeywords,
-} from '../client/channel-keywords.js';
+import type { AsyncConsumerKeywords, Inactivity } from '../client/channel-keywords.js';
 import * as signatures from '../client/signatures.js';
 import { DIRECT_REPLY_TO, type Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
@@ -27,7 +22,7 @@ const DELIVERY_SIGNAL = new Signature('delivery_signal', { delivery_tag: signatu
 
 /**
  * A channel of the promise API, from {@link AsyncConnection.channel}. Its methods are those of
- * pika's `BlockingChannel`. The ones that wait give promises, and take `signal` and `timeout`.
+ * pika's `BlockingChannel`. The ones that wait return promises, and take `signal` and `timeout`.
  */
 export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposable {
   /** The connection that it belongs to. */
@@ -51,11 +46,11 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   }
 
   /**
-   * Resolves when the channel has no callback consumer left and their callbacks have finished;
-   * callbacks run with or without it. Rejects with what a callback threw, `ConsumerCancelled`, or the channel's or connection's
-   * error. If nobody is waiting here, such an error is an unhandled rejection. It has no default
-   * timeout, and giving up leaves the consumers running. After `drain()` it resolves once the
-   * drain is over.
+   * Resolves when the channel has no callback consumer left and their callbacks have finished.
+   * Callbacks run whether or not the program calls this. It rejects with what a callback threw, with
+   * `ConsumerCancelled`, or with the channel's or the connection's error. If nobody is waiting here,
+   * such an error is an unhandled rejection. There is no default timeout, and a timeout or an abort
+   * leaves the consumers running. After `drain()`, it resolves once the drain is over.
    */
   start_consuming(keywords?: WaitKeywords): Promise<void>;
   start_consuming(...args: unknown[]): Promise<void> {
@@ -65,27 +60,6 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
     } catch (error) {
       return this.adapter.refuse(error);
     }
-  }
-
-  /**
-   * Gives a queue's messages to a `for await` loop. The consumer starts with the loop. Leaving the
-   * loop cancels it and requeues its backlog; so does `signal`, which makes the loop throw. The
-   * loop ends quietly on `cancel()`, `stop_consuming()`, `drain()` or `close()`. It throws
-   * `ConsumerCancelled`, or the channel's or connection's error, if the consumer is lost.
-   */
-  consume(keywords: Keywords<'promise', SubscriptionKeywords>): AsyncIterableIterator<Delivery>;
-  consume(
-    queue: string,
-    keywords?: Omit<Keywords<'promise', SubscriptionKeywords>, 'queue'>,
-  ): AsyncIterableIterator<Delivery>;
-  consume(queue: string, auto_ack: boolean, exclusive?: boolean): AsyncIterableIterator<Delivery>;
-  consume(
-    keywords: Keywords<'promise', ConsumeKeywords>,
-  ): AsyncIterableIterator<Delivery | Inactivity>;
-  consume(...mixed: ConsumeArguments<'promise'>): AsyncIterableIterator<Delivery | Inactivity>;
-  consume(...args: unknown[]): AsyncIterableIterator<Delivery | Inactivity> {
-    const values = signatures.CONSUME.promise.bind(args);
-    return new LoopConsumer(this.#plan(values, 1, null), values);
   }
 
   /**
@@ -108,8 +82,8 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
    * Returns whether a queue is a stream. Unless this connection has declared it as one, it asks the
    * broker on another channel, so a refusal, such as a 404, leaves this one open.
    */
-  is_stream(keywords: Keywords<'promise', { queue: string }>): Promise<boolean>;
-  is_stream(queue: string, keywords?: WaitKeywords): Promise<boolean>;
+  is_stream(queue: string | Keywords<'promise', { queue: string }>): Promise<boolean>;
+  is_stream(queue: string, keywords: WaitKeywords | undefined): Promise<boolean>;
   is_stream(...args: unknown[]): Promise<unknown> {
     const { adapter, channel } = this;
     return perform<'promise', { queue: typeof text }, boolean>(
@@ -122,14 +96,14 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   }
 
   /**
-   * Whether this connection has declared `queue` as auto-delete.
+   * Returns whether this connection has declared `queue` as auto-delete.
    * @internal
    */
   isAutoDelete(queue: string): boolean {
     return this.adapter.session.queueTypes.autoDelete.has(queue);
   }
 
-  /** {@link AsyncConnection.drain} for this channel alone. It ends by closing the channel. */
+  /** Does what {@link AsyncConnection.drain} does, for this channel alone. It ends by closing the channel. */
   drain(keywords?: WaitKeywords): Promise<void>;
   drain(...args: unknown[]): Promise<void> {
     return drain(
@@ -176,12 +150,18 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   }
 
   /** @internal */
+  protected loop(args: readonly unknown[]): AsyncIterableIterator<Delivery | Inactivity> {
+    const values = signatures.CONSUME.promise.bind(args);
+    return new LoopConsumer(this.#plan(values, 1, null), values);
+  }
+
+  /** @internal */
   protected loopConsumers(): Consumer[] {
     return this.channel.consumers.all.filter(({ sink }) => sink instanceof LoopConsumer);
   }
 
   #plan(values: Subscription, concurrency: number, stopsOnDrain: boolean | null): ConsumerPlan {
-    // The broker knows direct reply-to only in no-ack mode.
+    // The broker accepts a direct reply-to consumer only in no-ack mode.
     const isDirect = values.queue === DIRECT_REPLY_TO;
     return {
       adapter: this.adapter,

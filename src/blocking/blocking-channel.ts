@@ -3,13 +3,9 @@ import { CallTimeout, ChannelWrongStateError, ReentrancyError } from '../base/ex
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import type { Failure } from '../base/waiter.js';
 import { publishOutcome } from '../client/adapter.js';
-import { BaseChannel, type ConsumeArguments, type Subscription } from '../client/base-channel.js';
-import { waiting, type Keywords, type TimeoutKeyword } from '../client/calls.js';
-import type {
-  ConsumeKeywords,
-  Inactivity,
-  SubscriptionKeywords,
-} from '../client/channel-keywords.js';
+import { BaseChannel, type Subscription } from '../client/base-channel.js';
+import { waiting, type TimeoutKeyword } from '../client/calls.js';
+import type { Inactivity } from '../client/channel-keywords.js';
 import * as signatures from '../client/signatures.js';
 import { tracing } from '../client/tracing.js';
 import type { Settlement } from '../protocol/ack-ledger.js';
@@ -65,54 +61,11 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
       };
       watchNow();
       if (!isOver()) adapter.dispatcher.pump(isOverOrWarn, deadline);
-      // Its own consumers' error is thrown even if some callback has caught it already.
+      // A failure of this channel's consumers is thrown even if a callback has caught it already.
       for (const { failure } of awaited) if (failure !== null) throw failure;
       if (!isOver()) throw new CallTimeout(`start_consuming() gave up after ${seconds} s`);
     } catch (error) {
       adapter.refuse(error);
-    }
-  }
-
-  /**
-   * Gives a queue's messages to a `for` loop, and runs other callbacks while it waits. The consumer
-   * starts with the first loop and, as in pika, outlives a `break`: a later loop goes on with it,
-   * and `cancel()` ends it. The loop ends quietly on a cancel from either side, and throws the
-   * channel's or the connection's error.
-   */
-  consume(keywords: Keywords<'blocking', SubscriptionKeywords>): Generator<Delivery, void>;
-  consume(
-    queue: string,
-    keywords?: Omit<Keywords<'blocking', SubscriptionKeywords>, 'queue'>,
-  ): Generator<Delivery, void>;
-  consume(queue: string, auto_ack: boolean, exclusive?: boolean): Generator<Delivery, void>;
-  consume(keywords: Keywords<'blocking', ConsumeKeywords>): Generator<Delivery | Inactivity, void>;
-  consume(...mixed: ConsumeArguments<'blocking'>): Generator<Delivery | Inactivity, void>;
-  *consume(...args: unknown[]): Generator<Delivery | Inactivity, void> {
-    const { adapter } = this;
-    let endSpan: (() => void) | undefined;
-    try {
-      const values = signatures.CONSUME.blocking.bind(args);
-      const sink = this.#generatorFor(values, values.timeout);
-      for (;;) {
-        beginWait();
-        const delivery = sink.next(values.inactivity_timeout ?? Infinity);
-        if (delivery === undefined) return;
-        if (delivery !== null)
-          endSpan = tracing.tracer?.iterate(adapter.place, values.queue, delivery);
-        const body = beginHandler();
-        try {
-          yield delivery ?? [null, null, null];
-        } finally {
-          body.end();
-        }
-        body.rethrow();
-        endSpan?.();
-        endSpan = undefined;
-      }
-    } catch (error) {
-      adapter.refuse(error);
-    } finally {
-      endSpan?.();
     }
   }
 
@@ -154,7 +107,8 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   protected publish(publication: Publication, timeout: number | null): void {
     const { adapter, channel } = this;
     adapter.catchUp();
-    // A loop of publishes may never wait. A handler's is ended when the handler returns.
+    // A loop of unconfirmed publishes may never wait, so Ctrl+C is checked for here. Inside a
+    // callback, it is thrown when the callback returns instead.
     if (channel.publisher.mode === 'confirm' || !HandlerRun.isActive) throwIfInterrupted();
     channel.assertUsable();
     if (this.#batch !== null) {
@@ -179,7 +133,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
         (call ?? new BlockingCall(adapter.session, 'basic_publish')).timedOut(seconds),
       );
     }
-    // The wait for room may have ended because the connection did.
+    // The wait for buffer space may have ended because the connection was lost.
     if (isUnconfirmed) adapter.session.deferred.throwForCall(channel);
   }
 
@@ -193,7 +147,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     // After Ctrl+C, a handler's `catch` must not discard a message that did not fail.
     if (how !== 'ack' && !requeue && HandlerRun.isInterrupted) return false;
     this.adapter.catchUp();
-    // No callback outlives a blocking close, so a later ack is a mistake.
+    // No callback is still running after a blocking close, so a later ack is a mistake.
     if (this.channel.closedByUser) {
       throw new ChannelWrongStateError(`Channel ${this.channel_number} is closed`);
     }
@@ -221,6 +175,36 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   }
 
   /** @internal */
+  protected *loop(args: readonly unknown[]): Generator<Delivery | Inactivity, void> {
+    const { adapter } = this;
+    let endSpan: (() => void) | undefined;
+    try {
+      const values = signatures.CONSUME.blocking.bind(args);
+      const sink = this.#generatorFor(values, values.timeout);
+      for (;;) {
+        beginWait();
+        const delivery = sink.next(values.inactivity_timeout ?? Infinity);
+        if (delivery === undefined) return;
+        if (delivery !== null)
+          endSpan = tracing.tracer?.iterate(adapter.place, values.queue, delivery);
+        const body = beginHandler();
+        try {
+          yield delivery ?? [null, null, null];
+        } finally {
+          body.end();
+        }
+        body.rethrow();
+        endSpan?.();
+        endSpan = undefined;
+      }
+    } catch (error) {
+      adapter.refuse(error);
+    } finally {
+      endSpan?.();
+    }
+  }
+
+  /** @internal */
   protected loopConsumers(): Consumer[] {
     const consumer = this.#generator?.sink.consumer;
     return consumer?.isWanted ? [consumer] : [];
@@ -229,7 +213,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   #generatorFor(values: Subscription, timeout: number | null): LoopConsumer {
     const { adapter, channel } = this;
     const running = this.#generator;
-    // A consumer that failed between two loops is taken up too, so that the loop throws its error.
+    // A consumer that failed between two loops is reused too, so that the new loop throws its error.
     const hasFailed = running?.sink.failure && running.values.queue === values.queue;
     if (running && (running.sink.consumer.isWanted || hasFailed)) {
       const same = (['queue', 'auto_ack', 'exclusive'] as const).every(

@@ -1,4 +1,10 @@
-/** Every method of a channel, declared once for both APIs. */
+/**
+ * Every method of a channel, declared once for both APIs.
+ *
+ * No two overloads of a method take the same number of arguments. The compiler then has only one to
+ * try, and reports a misspelt keyword by name instead of listing why each overload failed. For the
+ * same reason, a parameter that can be the last one also takes the keywords that remain.
+ */
 import { ConsumerCancelled, MethodNotImplemented } from '../base/exceptions.js';
 import { inspectAsString } from '../base/inspect.js';
 import type { Bound } from '../base/keywords.js';
@@ -6,9 +12,9 @@ import { withUnboundHint } from '../base/unbound-method.js';
 import { countDown } from '../base/waiter.js';
 import { Method } from '../codec/frame.js';
 import type { AMQPMethod } from '../codec/method.js';
-import type { BasicProperties } from '../codec/properties.js';
+import type { PropertiesInput } from '../codec/properties.js';
 import { Basic, Channel, Confirm, Exchange, Queue, Tx } from '../codec/spec.js';
-import type { FieldTable } from '../codec/table.js';
+import type { FieldTable, QueueArguments, TableInput } from '../codec/table.js';
 import type { Settlement } from '../protocol/ack-ledger.js';
 import type { Reply } from '../protocol/channel-core.js';
 import type { Publication } from '../protocol/publication.js';
@@ -23,19 +29,19 @@ import {
   type CallbackArgument,
   type Checks,
   type Keywords,
+  type KeywordsAfter,
   type Limits,
-  type Mixed,
   type WaitingSignature,
-  type Without,
 } from './calls.js';
 import type {
   AckKeywords,
   AnyExchangeType,
-  AsyncConsumerKeywords,
   Body,
+  ByOrder,
   CallbackKeyword,
   CloseKeywords,
   ConsumeKeywords,
+  ConsumerKeywords,
   ExchangeBindKeywords,
   ExchangeDeclareKeywords,
   ExchangeDeleteKeywords,
@@ -43,36 +49,18 @@ import type {
   GetResult,
   JsonPublishKeywords,
   MessageCallback,
+  MessageLoop,
   NackKeywords,
+  PropertiesInstance,
   PublishKeywords,
   QosKeywords,
   QueueBindKeywords,
   QueueDeclareKeywords,
   QueueDeleteKeywords,
   ReturnCallback,
-  SubscriptionKeywords,
 } from './channel-keywords.js';
 import * as signatures from './signatures.js';
 import { tracing, type Tracer } from './tracing.js';
-
-/** The keywords of `basic_consume` in one of the APIs, but for the callback. */
-export type ConsumerKeywords<A extends Api, Channel> = Keywords<A, SubscriptionKeywords> &
-  (A extends 'promise' ? AsyncConsumerKeywords<Channel> : unknown);
-
-/** The positional and mixed calls of `consume()`. */
-export type ConsumeArguments<A extends Api> =
-  | [
-      queue: string,
-      auto_ack: boolean,
-      exclusive: boolean,
-      table: FieldTable | null,
-      inactivity_timeout: number | null,
-      consumer_tag?: string | null,
-    ]
-  | Mixed<
-      Keywords<A, ConsumeKeywords>,
-      ['queue', 'auto_ack', 'exclusive', 'arguments', 'inactivity_timeout', 'consumer_tag']
-    >;
 
 /** The checked arguments that every kind of consumer has. */
 export interface Subscription {
@@ -90,7 +78,7 @@ export type DeclaringChannel<A extends Api> = Pick<
   Extract<keyof BaseChannel<A>, `${'exchange' | 'queue'}_${string}`>
 >;
 
-/** Those, and the methods that publish. */
+/** The methods of a {@link DeclaringChannel}, and those that publish. */
 export type PublishingChannel<A extends Api> = DeclaringChannel<A> &
   Pick<
     BaseChannel<A>,
@@ -119,7 +107,7 @@ export abstract class BaseChannel<A extends Api> {
   constructor(adapter: Adapter<A>, channel: SessionChannel) {
     this.adapter = adapter;
     this.channel = channel;
-    // Hidden, or a logger that walks a channel would reach every buffer behind it.
+    // These are not enumerable, so that a logger that walks a channel does not reach its buffers.
     Object.defineProperty(this, 'adapter', HIDDEN);
     Object.defineProperty(this, 'channel', HIDDEN);
   }
@@ -129,7 +117,7 @@ export abstract class BaseChannel<A extends Api> {
     return this.channel.number;
   }
 
-  /** False once either side has closed it. An outage that recovery is mending leaves it open. */
+  /** False once either side has closed it. With recovery, it stays true during an outage. */
   get is_open(): boolean {
     return this.channel.isOpen;
   }
@@ -151,21 +139,49 @@ export abstract class BaseChannel<A extends Api> {
    * settings, 404 if `passive` and it is missing, and 403 for a name starting with `amq.`.
    */
   exchange_declare(
-    keywords: Keywords<A, ExchangeDeclareKeywords>,
+    exchange: string | Keywords<A, ExchangeDeclareKeywords>,
   ): Answer<A, Method<Exchange.DeclareOk>>;
   exchange_declare(
     exchange: string,
-    exchange_type?: AnyExchangeType,
-    passive?: boolean,
-    durable?: boolean,
-    auto_delete?: boolean,
-    internal?: boolean,
+    exchange_type:
+      AnyExchangeType | KeywordsAfter<A, ExchangeDeclareKeywords, 'exchange'> | undefined,
   ): Answer<A, Method<Exchange.DeclareOk>>;
   exchange_declare(
-    ...mixed: Mixed<
-      Keywords<A, ExchangeDeclareKeywords>,
-      ['exchange', 'exchange_type', 'passive', 'durable', 'auto_delete', 'internal', 'arguments']
-    >
+    exchange: string,
+    exchange_type: AnyExchangeType | undefined,
+    passive:
+      boolean | KeywordsAfter<A, ExchangeDeclareKeywords, 'exchange' | 'exchange_type'> | undefined,
+    durable?:
+      boolean | KeywordsAfter<A, ExchangeDeclareKeywords, 'exchange' | 'exchange_type' | 'passive'>,
+    auto_delete?:
+      | boolean
+      | KeywordsAfter<
+          A,
+          ExchangeDeclareKeywords,
+          'exchange' | 'exchange_type' | 'passive' | 'durable'
+        >,
+    internal?:
+      | boolean
+      | KeywordsAfter<
+          A,
+          ExchangeDeclareKeywords,
+          'exchange' | 'exchange_type' | 'passive' | 'durable' | 'auto_delete'
+        >,
+    keywords?: null | KeywordsAfter<
+      A,
+      ExchangeDeclareKeywords,
+      'exchange' | 'exchange_type' | 'passive' | 'durable' | 'auto_delete' | 'internal'
+    >,
+  ): Answer<A, Method<Exchange.DeclareOk>>;
+  exchange_declare(
+    exchange: string,
+    exchange_type: AnyExchangeType | undefined,
+    passive: boolean | undefined,
+    durable: boolean | undefined,
+    auto_delete: boolean | undefined,
+    internal: boolean | undefined,
+    table: TableInput | null | undefined,
+    keywords: Keywords<A>,
   ): Answer<A, Method<Exchange.DeclareOk>>;
   exchange_declare(...args: unknown[]): unknown {
     return this.#ask(signatures.EXCHANGE_DECLARE, args, (v) => {
@@ -189,11 +205,16 @@ export abstract class BaseChannel<A extends Api> {
    * `if_unused` and it has bindings.
    */
   exchange_delete(
-    keywords: Keywords<A, ExchangeDeleteKeywords>,
+    exchange: string | Keywords<A, ExchangeDeleteKeywords>,
   ): Answer<A, Method<Exchange.DeleteOk>>;
-  exchange_delete(exchange: string, if_unused?: boolean): Answer<A, Method<Exchange.DeleteOk>>;
   exchange_delete(
-    ...mixed: Mixed<Keywords<A, ExchangeDeleteKeywords>, ['exchange', 'if_unused']>
+    exchange: string,
+    if_unused: boolean | KeywordsAfter<A, ExchangeDeleteKeywords, 'exchange'> | undefined,
+  ): Answer<A, Method<Exchange.DeleteOk>>;
+  exchange_delete(
+    exchange: string,
+    if_unused: boolean | undefined,
+    keywords: Keywords<A> | undefined,
   ): Answer<A, Method<Exchange.DeleteOk>>;
   exchange_delete(...args: unknown[]): unknown {
     return this.#ask(
@@ -207,14 +228,25 @@ export abstract class BaseChannel<A extends Api> {
   exchange_bind(keywords: Keywords<A, ExchangeBindKeywords>): Answer<A, Method<Exchange.BindOk>>;
   exchange_bind(
     destination: string,
-    source: string,
-    routing_key?: string,
+    source: string | KeywordsAfter<A, ExchangeBindKeywords, 'destination'>,
   ): Answer<A, Method<Exchange.BindOk>>;
   exchange_bind(
-    ...mixed: Mixed<
-      Keywords<A, ExchangeBindKeywords>,
-      ['destination', 'source', 'routing_key', 'arguments']
-    >
+    destination: string,
+    source: string,
+    routing_key:
+      string | KeywordsAfter<A, ExchangeBindKeywords, 'destination' | 'source'> | undefined,
+    keywords?: null | KeywordsAfter<
+      A,
+      ExchangeBindKeywords,
+      'destination' | 'source' | 'routing_key'
+    >,
+  ): Answer<A, Method<Exchange.BindOk>>;
+  exchange_bind(
+    destination: string,
+    source: string,
+    routing_key: string | undefined,
+    table: TableInput | null | undefined,
+    keywords: Keywords<A>,
   ): Answer<A, Method<Exchange.BindOk>>;
   exchange_bind(...args: unknown[]): unknown {
     return this.#ask(
@@ -230,14 +262,25 @@ export abstract class BaseChannel<A extends Api> {
   ): Answer<A, Method<Exchange.UnbindOk>>;
   exchange_unbind(
     destination: string,
-    source: string,
-    routing_key?: string,
+    source: string | KeywordsAfter<A, ExchangeBindKeywords, 'destination'>,
   ): Answer<A, Method<Exchange.UnbindOk>>;
   exchange_unbind(
-    ...mixed: Mixed<
-      Keywords<A, ExchangeBindKeywords>,
-      ['destination', 'source', 'routing_key', 'arguments']
-    >
+    destination: string,
+    source: string,
+    routing_key:
+      string | KeywordsAfter<A, ExchangeBindKeywords, 'destination' | 'source'> | undefined,
+    keywords?: null | KeywordsAfter<
+      A,
+      ExchangeBindKeywords,
+      'destination' | 'source' | 'routing_key'
+    >,
+  ): Answer<A, Method<Exchange.UnbindOk>>;
+  exchange_unbind(
+    destination: string,
+    source: string,
+    routing_key: string | undefined,
+    table: TableInput | null | undefined,
+    keywords: Keywords<A>,
   ): Answer<A, Method<Exchange.UnbindOk>>;
   exchange_unbind(...args: unknown[]): unknown {
     return this.#ask(
@@ -253,19 +296,37 @@ export abstract class BaseChannel<A extends Api> {
    * `passive` and it is missing. From RabbitMQ 4.3, a queue that is neither `durable` nor
    * `exclusive` closes the whole connection: `ConnectionClosedByBroker`, 541.
    */
-  queue_declare(keywords?: Keywords<A, QueueDeclareKeywords>): Answer<A, Method<Queue.DeclareOk>>;
-  queue_declare(
-    queue: string,
-    passive?: boolean,
-    durable?: boolean,
-    exclusive?: boolean,
-    auto_delete?: boolean,
+  queue_declare<Text extends string = never>(
+    queue?: string | Keywords<A, QueueDeclareKeywords<Text>>,
   ): Answer<A, Method<Queue.DeclareOk>>;
-  queue_declare(
-    ...mixed: Mixed<
-      Keywords<A, QueueDeclareKeywords>,
-      ['queue', 'passive', 'durable', 'exclusive', 'auto_delete', 'arguments']
-    >
+  queue_declare<Text extends string = never>(
+    queue: string | undefined,
+    passive: boolean | KeywordsAfter<A, QueueDeclareKeywords<Text>, 'queue'> | undefined,
+  ): Answer<A, Method<Queue.DeclareOk>>;
+  queue_declare<Text extends string = never>(
+    queue: string | undefined,
+    passive: boolean | undefined,
+    durable:
+      boolean | KeywordsAfter<A, QueueDeclareKeywords<Text>, 'queue' | 'passive'> | undefined,
+    exclusive?:
+      boolean | KeywordsAfter<A, QueueDeclareKeywords<Text>, 'queue' | 'passive' | 'durable'>,
+    auto_delete?:
+      | boolean
+      | KeywordsAfter<A, QueueDeclareKeywords<Text>, 'queue' | 'passive' | 'durable' | 'exclusive'>,
+    keywords?: null | KeywordsAfter<
+      A,
+      QueueDeclareKeywords<Text>,
+      'queue' | 'passive' | 'durable' | 'exclusive' | 'auto_delete'
+    >,
+  ): Answer<A, Method<Queue.DeclareOk>>;
+  queue_declare<Text extends string = never>(
+    queue: string | undefined,
+    passive: boolean | undefined,
+    durable: boolean | undefined,
+    exclusive: boolean | undefined,
+    auto_delete: boolean | undefined,
+    table: QueueArguments<Text> | null | undefined,
+    keywords: Keywords<A>,
   ): Answer<A, Method<Queue.DeclareOk>>;
   queue_declare(...args: unknown[]): unknown {
     return this.#ask(signatures.QUEUE_DECLARE, args, (v) => {
@@ -287,14 +348,16 @@ export abstract class BaseChannel<A extends Api> {
    * Deletes a queue with its messages, and cancels its consumers. A missing one is no error. Fails
    * with 406 if `if_unused` or `if_empty` does not hold.
    */
-  queue_delete(keywords: Keywords<A, QueueDeleteKeywords>): Answer<A, Method<Queue.DeleteOk>>;
+  queue_delete(queue: string | Keywords<A, QueueDeleteKeywords>): Answer<A, Method<Queue.DeleteOk>>;
   queue_delete(
     queue: string,
-    if_unused?: boolean,
-    if_empty?: boolean,
+    if_unused: boolean | KeywordsAfter<A, QueueDeleteKeywords, 'queue'> | undefined,
   ): Answer<A, Method<Queue.DeleteOk>>;
   queue_delete(
-    ...mixed: Mixed<Keywords<A, QueueDeleteKeywords>, ['queue', 'if_unused', 'if_empty']>
+    queue: string,
+    if_unused: boolean | undefined,
+    if_empty: boolean | KeywordsAfter<A, QueueDeleteKeywords, 'queue' | 'if_unused'> | undefined,
+    keywords?: Keywords<A>,
   ): Answer<A, Method<Queue.DeleteOk>>;
   queue_delete(...args: unknown[]): unknown {
     return this.#ask(
@@ -306,9 +369,9 @@ export abstract class BaseChannel<A extends Api> {
 
   /** Drops a queue's waiting messages, but not its unacked ones. Fails with 404 if it is missing. */
   queue_purge(
-    keywords: Keywords<A, Pick<QueueDeleteKeywords, 'queue'>>,
+    queue: string | Keywords<A, Pick<QueueDeleteKeywords, 'queue'>>,
   ): Answer<A, Method<Queue.PurgeOk>>;
-  queue_purge(queue: string, keywords?: Keywords<A>): Answer<A, Method<Queue.PurgeOk>>;
+  queue_purge(queue: string, keywords: Keywords<A> | undefined): Answer<A, Method<Queue.PurgeOk>>;
   queue_purge(...args: unknown[]): unknown {
     return this.#ask(signatures.QUEUE_PURGE, args, (v) => new Queue.Purge(0, v.queue, false));
   }
@@ -320,14 +383,21 @@ export abstract class BaseChannel<A extends Api> {
   queue_bind(keywords: Keywords<A, QueueBindKeywords>): Answer<A, Method<Queue.BindOk>>;
   queue_bind(
     queue: string,
-    exchange: string,
-    routing_key?: string | null,
+    exchange: string | KeywordsAfter<A, QueueBindKeywords, 'queue'>,
   ): Answer<A, Method<Queue.BindOk>>;
   queue_bind(
-    ...mixed: Mixed<
-      Keywords<A, QueueBindKeywords>,
-      ['queue', 'exchange', 'routing_key', 'arguments']
-    >
+    queue: string,
+    exchange: string,
+    routing_key:
+      string | null | KeywordsAfter<A, QueueBindKeywords, 'queue' | 'exchange'> | undefined,
+    keywords?: null | KeywordsAfter<A, QueueBindKeywords, 'queue' | 'exchange' | 'routing_key'>,
+  ): Answer<A, Method<Queue.BindOk>>;
+  queue_bind(
+    queue: string,
+    exchange: string,
+    routing_key: string | null | undefined,
+    table: TableInput | null | undefined,
+    keywords: Keywords<A>,
   ): Answer<A, Method<Queue.BindOk>>;
   queue_bind(...args: unknown[]): unknown {
     return this.#ask(
@@ -341,14 +411,21 @@ export abstract class BaseChannel<A extends Api> {
   queue_unbind(keywords: Keywords<A, QueueBindKeywords>): Answer<A, Method<Queue.UnbindOk>>;
   queue_unbind(
     queue: string,
-    exchange: string,
-    routing_key?: string | null,
+    exchange: string | KeywordsAfter<A, QueueBindKeywords, 'queue'>,
   ): Answer<A, Method<Queue.UnbindOk>>;
   queue_unbind(
-    ...mixed: Mixed<
-      Keywords<A, QueueBindKeywords>,
-      ['queue', 'exchange', 'routing_key', 'arguments']
-    >
+    queue: string,
+    exchange: string,
+    routing_key:
+      string | null | KeywordsAfter<A, QueueBindKeywords, 'queue' | 'exchange'> | undefined,
+    keywords?: null | KeywordsAfter<A, QueueBindKeywords, 'queue' | 'exchange' | 'routing_key'>,
+  ): Answer<A, Method<Queue.UnbindOk>>;
+  queue_unbind(
+    queue: string,
+    exchange: string,
+    routing_key: string | null | undefined,
+    table: TableInput | null | undefined,
+    keywords: Keywords<A>,
   ): Answer<A, Method<Queue.UnbindOk>>;
   queue_unbind(...args: unknown[]): unknown {
     return this.#ask(
@@ -371,25 +448,36 @@ export abstract class BaseChannel<A extends Api> {
    *
    * Without confirms it ends when the message is on its way, and a refusal fails a later call.
    */
-  basic_publish(keywords: Keywords<A, PublishKeywords>): Answer<A, void>;
+  basic_publish(keywords: Keywords<A, PublishKeywords | JsonPublishKeywords>): Answer<A, void>;
+  basic_publish(
+    exchange: string,
+    keywords: KeywordsAfter<A, PublishKeywords | JsonPublishKeywords, 'exchange'>,
+  ): Answer<A, void>;
+  basic_publish(
+    exchange: string,
+    routing_key: string,
+    body:
+      | Body
+      | KeywordsAfter<A, PublishKeywords, 'exchange' | 'routing_key' | 'json'>
+      | KeywordsAfter<A, JsonPublishKeywords, 'exchange' | 'routing_key' | 'body'>,
+  ): Answer<A, void>;
+  basic_publish<Properties>(
+    exchange: string,
+    routing_key: string,
+    body: Body,
+    properties:
+      | PropertiesInstance<Properties>
+      | null
+      | KeywordsAfter<A, PublishKeywords, 'exchange' | 'routing_key' | 'body' | 'json'>
+      | undefined,
+  ): Answer<A, void>;
   basic_publish(
     exchange: string,
     routing_key: string,
     body: Body,
-    properties?: BasicProperties | null,
-    mandatory?: boolean,
-  ): Answer<A, void>;
-  basic_publish(
-    ...mixed: Mixed<
-      Keywords<A, PublishKeywords>,
-      ['exchange', 'routing_key', 'body', 'properties', 'mandatory']
-    >
-  ): Answer<A, void>;
-  basic_publish(keywords: Keywords<A, JsonPublishKeywords>): Answer<A, void>;
-  basic_publish(
-    exchange: string,
-    routing_key: string,
-    keywords: Omit<Keywords<A, JsonPublishKeywords>, 'exchange' | 'routing_key'>,
+    properties: PropertiesInput<TableInput> | null | undefined,
+    mandatory: boolean | Keywords<A, Pick<PublishKeywords, 'mandatory'>> | undefined,
+    keywords?: Keywords<A>,
   ): Answer<A, void>;
   basic_publish(...args: unknown[]): unknown {
     try {
@@ -449,8 +537,8 @@ export abstract class BaseChannel<A extends Api> {
 
   /**
    * Makes the transaction's publishes and acks take effect, and starts the next. Fails with 406
-   * before `tx_select`. With recovery: `TransactionAborted` if a loss cut the transaction, and
-   * `PublishOutcomeUnknown` if it cut the commit itself.
+   * before `tx_select`. With recovery: `TransactionAborted` if the connection was lost during the
+   * transaction, and `PublishOutcomeUnknown` if it was lost during the commit itself.
    */
   tx_commit(keywords?: Keywords<A>): Answer<A, Method<Tx.CommitOk>>;
   tx_commit(...args: unknown[]): unknown {
@@ -477,48 +565,51 @@ export abstract class BaseChannel<A extends Api> {
    * messages. Fails with `ChannelClosedByBroker` (404 for a missing queue, 403 if another consumer
    * is exclusive) or `DuplicateConsumerTag`. pika 0.x's order, callback first, works too.
    */
-  basic_consume(keywords: ConsumerKeywords<A, this> & CallbackKeyword<this>): Answer<A, string>;
   basic_consume(
-    queue: string,
-    on_message_callback: MessageCallback<this>,
-    keywords?: Without<ConsumerKeywords<A, this>, 'queue'>,
+    keywords: Keywords<A, ConsumerKeywords<A, this> & CallbackKeyword<this>>,
   ): Answer<A, string>;
-  basic_consume(
-    queue: string,
-    on_message_callback: MessageCallback<this>,
-    auto_ack: boolean,
-    exclusive?: boolean,
-    consumer_tag?: string | null,
+  basic_consume<First extends string | MessageCallback<this>>(
+    queue: First,
+    on_message_callback: ByOrder<
+      First,
+      | MessageCallback<this>
+      | KeywordsAfter<A, ConsumerKeywords<A, this> & CallbackKeyword<this>, 'queue'>,
+      string | Keywords<A, ConsumerKeywords<A, this>>
+    >,
   ): Answer<A, string>;
-  basic_consume(
-    queue: string,
-    keywords: Without<ConsumerKeywords<A, this>, 'queue'> & CallbackKeyword<this>,
+  basic_consume<First extends string | MessageCallback<this>>(
+    queue: First,
+    on_message_callback: ByOrder<First, MessageCallback<this>, string>,
+    auto_ack: boolean | KeywordsAfter<A, ConsumerKeywords<A, this>, 'queue'> | undefined,
   ): Answer<A, string>;
-  basic_consume(
-    consumer_callback: MessageCallback<this>,
-    keywords: ConsumerKeywords<A, this>,
-  ): Answer<A, string>;
-  basic_consume(
-    consumer_callback: MessageCallback<this>,
-    queue?: string,
-    no_ack?: boolean,
-    exclusive?: boolean,
-    consumer_tag?: string | null,
-  ): Answer<A, string>;
-  basic_consume(
-    consumer_callback: MessageCallback<this>,
-    ...mixed: Mixed<
+  basic_consume<First extends string | MessageCallback<this>>(
+    queue: First,
+    on_message_callback: ByOrder<First, MessageCallback<this>, string>,
+    auto_ack: boolean | undefined,
+    exclusive:
+      boolean | KeywordsAfter<A, ConsumerKeywords<A, this>, 'queue' | 'auto_ack'> | undefined,
+    consumer_tag?:
+      | string
+      | null
+      | KeywordsAfter<A, ConsumerKeywords<A, this>, 'queue' | 'auto_ack' | 'exclusive'>,
+    keywords?: null | KeywordsAfter<
+      A,
       ConsumerKeywords<A, this>,
-      ['queue', 'no_ack', 'exclusive', 'consumer_tag', 'arguments']
-    >
+      'queue' | 'auto_ack' | 'exclusive' | 'consumer_tag'
+    >,
   ): Answer<A, string>;
-  basic_consume(
-    queue: string,
-    on_message_callback: MessageCallback<this>,
-    ...mixed: Mixed<
-      Without<ConsumerKeywords<A, this>, 'queue'>,
-      ['auto_ack', 'exclusive', 'consumer_tag', 'arguments']
-    >
+  basic_consume<First extends string | MessageCallback<this>>(
+    queue: First,
+    on_message_callback: ByOrder<First, MessageCallback<this>, string>,
+    auto_ack: boolean | undefined,
+    exclusive: boolean | undefined,
+    consumer_tag: string | null | undefined,
+    table: TableInput | null | undefined,
+    keywords: KeywordsAfter<
+      A,
+      ConsumerKeywords<A, this>,
+      'queue' | 'auto_ack' | 'exclusive' | 'consumer_tag' | 'arguments'
+    >,
   ): Answer<A, string>;
   basic_consume(...args: unknown[]): unknown {
     return this.#perform(signatures.BASIC_CONSUME, signatures.queueFirst(args), (values, call) => {
@@ -533,12 +624,58 @@ export abstract class BaseChannel<A extends Api> {
   }
 
   /**
-   * Ends a consumer. Messages that it had received but not handed over are requeued; if they were
-   * in the broker's no-ack mode they cannot be, and are the result. Messages already handed over
-   * can still be acked. An unknown tag is no error.
+   * Returns a queue's messages for a loop. The consumer starts with the loop, which ends quietly on
+   * `cancel()` or `stop_consuming()`, and throws the channel's or the connection's error.
+   *
+   * In the blocking API it is a `for` loop, which runs other callbacks while it waits. As in pika,
+   * the consumer outlives a `break`, and a later loop goes on with it. The broker's cancel ends the
+   * loop quietly.
+   *
+   * In the promise API it is a `for await` loop. Leaving it cancels the consumer and requeues its
+   * backlog. So does `signal`, which makes the loop throw. `drain()` and `close()` end the loop
+   * quietly, and the broker's cancel makes it throw `ConsumerCancelled`.
    */
-  basic_cancel(keywords: Keywords<A, { consumer_tag: string }>): Answer<A, Delivery[]>;
-  basic_cancel(consumer_tag: string, keywords?: Keywords<A>): Answer<A, Delivery[]>;
+  consume<Seconds extends number | null | undefined = undefined>(
+    queue: string | Keywords<A, ConsumeKeywords<Seconds>>,
+  ): MessageLoop<A, Seconds>;
+  consume<Seconds extends number | null | undefined = undefined>(
+    queue: string,
+    auto_ack: boolean | KeywordsAfter<A, ConsumeKeywords<Seconds>, 'queue'> | undefined,
+  ): MessageLoop<A, Seconds>;
+  consume<Seconds extends number | null | undefined = undefined>(
+    queue: string,
+    auto_ack: boolean | undefined,
+    exclusive:
+      boolean | KeywordsAfter<A, ConsumeKeywords<Seconds>, 'queue' | 'auto_ack'> | undefined,
+    keywords?: null | KeywordsAfter<
+      A,
+      ConsumeKeywords<Seconds>,
+      'queue' | 'auto_ack' | 'exclusive'
+    >,
+  ): MessageLoop<A, Seconds>;
+  consume(
+    queue: string,
+    auto_ack: boolean | undefined,
+    exclusive: boolean | undefined,
+    table: TableInput | null | undefined,
+    inactivity_timeout:
+      | number
+      | null
+      | KeywordsAfter<A, ConsumeKeywords, 'queue' | 'auto_ack' | 'exclusive' | 'arguments'>,
+    consumer_tag?: string | null | Keywords<A, Pick<ConsumeKeywords, 'consumer_tag' | 'prefetch'>>,
+    keywords?: Keywords<A, Pick<ConsumeKeywords, 'prefetch'>>,
+  ): MessageLoop<A, number>;
+  consume(...args: unknown[]): unknown {
+    return this.loop(args);
+  }
+
+  /**
+   * Ends a consumer. Messages that have arrived but have not reached the program are requeued. If
+   * the broker sent them in no-ack mode, they cannot be, so this call returns them. Messages that
+   * the program already has can still be acked. An unknown tag is no error.
+   */
+  basic_cancel(consumer_tag: string | Keywords<A, { consumer_tag: string }>): Answer<A, Delivery[]>;
+  basic_cancel(consumer_tag: string, keywords: Keywords<A> | undefined): Answer<A, Delivery[]>;
   basic_cancel(...args: unknown[]): unknown {
     return perform(this.adapter, signatures.BASIC_CANCEL, args, ({ consumer_tag }, call) => {
       const consumer = this.channel.consumers.withTag(consumer_tag);
@@ -548,8 +685,13 @@ export abstract class BaseChannel<A extends Api> {
   }
 
   /** Ends one consumer, or all of the channel's, as `basic_cancel` does. A callback may call it. */
-  stop_consuming(keywords?: Keywords<A, { consumer_tag?: string | null }>): Answer<A, void>;
-  stop_consuming(consumer_tag: string | null, keywords?: Keywords<A>): Answer<A, void>;
+  stop_consuming(
+    consumer_tag?: string | null | Keywords<A, { consumer_tag?: string | null }>,
+  ): Answer<A, void>;
+  stop_consuming(
+    consumer_tag: string | null | undefined,
+    keywords: Keywords<A> | undefined,
+  ): Answer<A, void>;
   stop_consuming(...args: unknown[]): unknown {
     return perform(this.adapter, signatures.STOP_CONSUMING, args, ({ consumer_tag }, call) => {
       const chosen = this.channel.consumers.all.filter(({ tag }) => tag === (consumer_tag || tag));
@@ -565,14 +707,14 @@ export abstract class BaseChannel<A extends Api> {
     });
   }
 
-  /** How many messages `consume()` has received and not yet yielded. */
+  /** Returns how many messages `consume()` has received and not yet yielded. */
   get_waiting_message_count(): number {
     return this.loopConsumers().reduce((count, { backlog }) => count + backlog.length, 0);
   }
 
   /**
    * Adds a callback for consumers that the broker has cancelled for good, as when their queue is
-   * deleted. With one, such an end is no longer an error of `start_consuming()`.
+   * deleted. If there is such a callback, `start_consuming()` does not fail for the cancel.
    */
   add_on_cancel_callback(
     callback: CallbackArgument<(frame: Method<Basic.Cancel>) => unknown>,
@@ -585,12 +727,20 @@ export abstract class BaseChannel<A extends Api> {
    * Fetches one message, or three nulls if the queue is empty. It costs a round trip each time, so
    * a consumer is far faster. Fails with `ChannelClosedByBroker` (404) for a missing queue.
    */
-  basic_get(keywords: Keywords<A, GetKeywords>): Answer<A, GetResult>;
-  basic_get(queue: string, auto_ack?: boolean): Answer<A, GetResult>;
-  basic_get(...mixed: Mixed<Keywords<A, GetKeywords>, ['queue', 'auto_ack']>): Answer<A, GetResult>;
+  basic_get(queue: string | Keywords<A, GetKeywords>): Answer<A, GetResult>;
+  basic_get(
+    queue: string,
+    auto_ack: boolean | KeywordsAfter<A, GetKeywords, 'queue'> | undefined,
+  ): Answer<A, GetResult>;
+  basic_get(
+    queue: string,
+    auto_ack: boolean | undefined,
+    keywords: Keywords<A> | undefined,
+  ): Answer<A, GetResult>;
   basic_get(...args: unknown[]): unknown {
     return this.#perform(signatures.BASIC_GET, args, ({ queue, auto_ack, timeout }, call) => {
-      // A call that may give up or be cut off acks at the hand-over, and so loses no message.
+      // A timeout or a reconnect could drop the reply, and with it a no-ack message. Such a call
+      // therefore asks for manual acks, and acks when it returns the message.
       const { defaultTimeout, session } = this.adapter;
       const mayGiveUp = (timeout ?? defaultTimeout) < Infinity || session.recovers;
       const noAck = auto_ack && !mayGiveUp;
@@ -604,13 +754,15 @@ export abstract class BaseChannel<A extends Api> {
   }
 
   /**
-   * Tells the broker that a message is done with. Returns `false`, and sends nothing, if the channel
+   * Tells the broker that a message has been handled. Returns `false`, and sends nothing, if the channel
    * has been lost since the delivery: the broker has requeued the message. Throws
    * `UnknownDeliveryTag` for a tag that is settled already, and the channel stays open.
    */
-  basic_ack(keywords: AckKeywords): boolean;
-  basic_ack(delivery_tag?: number, multiple?: boolean): boolean;
-  basic_ack(delivery_tag: number, keywords: Omit<AckKeywords, 'delivery_tag'>): boolean;
+  basic_ack(delivery_tag?: number | AckKeywords): boolean;
+  basic_ack(
+    delivery_tag: number | undefined,
+    multiple: boolean | Pick<AckKeywords, 'multiple'> | undefined,
+  ): boolean;
   basic_ack(...args: unknown[]): boolean {
     const values = signatures.BASIC_ACK.arrange(args);
     const tag = signatures.deliveryTag(values[0], 'delivery_tag');
@@ -618,12 +770,19 @@ export abstract class BaseChannel<A extends Api> {
   }
 
   /**
-   * Gives a message back to its queue or, with `requeue: false`, drops or dead-letters it. Its
+   * Returns a message to its queue or, with `requeue: false`, drops or dead-letters it. Its
    * result and errors are those of {@link basic_ack}.
    */
-  basic_nack(keywords: NackKeywords): boolean;
-  basic_nack(delivery_tag?: number, multiple?: boolean, requeue?: boolean): boolean;
-  basic_nack(...mixed: Mixed<NackKeywords, ['delivery_tag', 'multiple']>): boolean;
+  basic_nack(delivery_tag?: number | NackKeywords): boolean;
+  basic_nack(
+    delivery_tag: number | undefined,
+    multiple: boolean | Omit<NackKeywords, 'delivery_tag'> | undefined,
+  ): boolean;
+  basic_nack(
+    delivery_tag: number | undefined,
+    multiple: boolean | undefined,
+    requeue: boolean | Pick<NackKeywords, 'requeue'> | undefined,
+  ): boolean;
   basic_nack(...args: unknown[]): boolean {
     const { delivery_tag, multiple, requeue } = signatures.BASIC_NACK.bind(args);
     return this.settle(delivery_tag, 'nack', multiple, requeue);
@@ -633,39 +792,55 @@ export abstract class BaseChannel<A extends Api> {
    * {@link basic_nack} for one message. From RabbitMQ 4.3, only a reject counts towards a quorum
    * queue's delivery limit.
    */
-  basic_reject(keywords: Omit<NackKeywords, 'multiple'>): boolean;
-  basic_reject(delivery_tag: number, requeue?: boolean): boolean;
-  basic_reject(delivery_tag: number, keywords: Pick<NackKeywords, 'requeue'>): boolean;
+  basic_reject(delivery_tag: number | Omit<NackKeywords, 'multiple'>): boolean;
+  basic_reject(
+    delivery_tag: number,
+    requeue: boolean | Pick<NackKeywords, 'requeue'> | undefined,
+  ): boolean;
   basic_reject(...args: unknown[]): boolean {
     const { delivery_tag, requeue } = signatures.BASIC_REJECT.bind(args);
     return this.settle(delivery_tag, 'reject', false, requeue);
   }
 
   /**
-   * Limits how many unacked messages each consumer started from now on may have. As in pika, the
-   * first parameter is the size: write `basic_qos({ prefetch_count: 1 })`. RabbitMQ answers a size
-   * other than 0 by closing the connection: `ConnectionClosedByBroker`, 540.
+   * Limits how many unacked messages each consumer started from now on may have. Write
+   * `basic_qos({ prefetch_count: 10 })`. As in pika, the first parameter is a size in bytes, so
+   * `basic_qos(10)` is a `TypeError`. RabbitMQ answers any other call with a size that is not 0 by
+   * closing the connection: `ConnectionClosedByBroker`, 540.
    */
   basic_qos(keywords?: Keywords<A, QosKeywords>): Answer<A, void>;
-  basic_qos(prefetch_size: number, prefetch_count?: number, global_qos?: boolean): Answer<A, void>;
   basic_qos(
-    ...mixed: Mixed<Keywords<A, QosKeywords>, ['prefetch_size', 'prefetch_count', 'global_qos']>
+    prefetch_size: number,
+    prefetch_count:
+      number | KeywordsAfter<A, QosKeywords & { prefetch_count: number }, 'prefetch_size'>,
+  ): Answer<A, void>;
+  basic_qos(
+    prefetch_size: number,
+    prefetch_count: number,
+    global_qos:
+      boolean | KeywordsAfter<A, QosKeywords, 'prefetch_size' | 'prefetch_count'> | undefined,
+    keywords?: Keywords<A>,
   ): Answer<A, void>;
   basic_qos(...args: unknown[]): unknown {
-    return this.#ask(
-      signatures.BASIC_QOS,
-      args,
-      (v) => new Basic.Qos(v.prefetch_size, v.prefetch_count, v.global_qos),
-      nothing,
-    );
+    const request = (v: Required<Omit<QosKeywords, 'all_channels'>>): Basic.Qos => {
+      // The number was meant as a count. As a size, it would make RabbitMQ close the connection.
+      if (typeof args[0] === 'number' && v.prefetch_size !== 0 && v.prefetch_count === 0) {
+        throw new TypeError(
+          "basic_qos()'s first parameter is 'prefetch_size', in bytes. " +
+            `Write basic_qos({ prefetch_count: ${v.prefetch_size} }) to limit the number of messages.`,
+        );
+      }
+      return new Basic.Qos(v.prefetch_size, v.prefetch_count, v.global_qos);
+    };
+    return this.#ask(signatures.BASIC_QOS, args, request, nothing);
   }
 
   /**
    * Has the broker requeue all of the channel's unacked messages. RabbitMQ needs `requeue: true`,
    * and answers pika's default by closing the connection: `ConnectionClosedByBroker`, 540.
    */
-  basic_recover(keywords?: Keywords<A, Pick<NackKeywords, 'requeue'>>): Answer<A, void>;
-  basic_recover(requeue: boolean, keywords?: Keywords<A>): Answer<A, void>;
+  basic_recover(requeue?: boolean | Keywords<A, Pick<NackKeywords, 'requeue'>>): Answer<A, void>;
+  basic_recover(requeue: boolean | undefined, keywords: Keywords<A> | undefined): Answer<A, void>;
   basic_recover(...args: unknown[]): unknown {
     return this.#ask(signatures.BASIC_RECOVER, args, (v) => new Basic.Recover(v.requeue), nothing);
   }
@@ -674,8 +849,8 @@ export abstract class BaseChannel<A extends Api> {
    * Asks the broker to pause or resume deliveries, and returns the state that it reports. RabbitMQ
    * cannot pause, and closes the connection: `ConnectionClosedByBroker`, 540.
    */
-  flow(keywords: Keywords<A, { active: boolean }>): Answer<A, boolean>;
-  flow(active: boolean, keywords?: Keywords<A>): Answer<A, boolean>;
+  flow(active: boolean | Keywords<A, { active: boolean }>): Answer<A, boolean>;
+  flow(active: boolean, keywords: Keywords<A> | undefined): Answer<A, boolean>;
   flow(...args: unknown[]): unknown {
     return this.#ask(
       signatures.FLOW,
@@ -690,9 +865,16 @@ export abstract class BaseChannel<A extends Api> {
    * what is unacked. It may be called again. It fails with a broker error that no call has
    * reported yet, such as that of an unconfirmed publish to a missing exchange.
    */
-  close(keywords?: Keywords<A, CloseKeywords>): Answer<A, void>;
-  close(reply_code: number, reply_text?: string): Answer<A, void>;
-  close(...mixed: Mixed<Keywords<A, CloseKeywords>, ['reply_code', 'reply_text']>): Answer<A, void>;
+  close(reply_code?: number | Keywords<A, CloseKeywords>): Answer<A, void>;
+  close(
+    reply_code: number | undefined,
+    reply_text: string | KeywordsAfter<A, CloseKeywords, 'reply_code'> | undefined,
+  ): Answer<A, void>;
+  close(
+    reply_code: number | undefined,
+    reply_text: string | undefined,
+    keywords: Keywords<A> | undefined,
+  ): Answer<A, void>;
   close(...args: unknown[]): unknown {
     const { adapter, channel } = this;
     return perform(adapter, signatures.CHANNEL_CLOSE, args, ({ reply_code, reply_text }, call) => {
@@ -700,7 +882,7 @@ export abstract class BaseChannel<A extends Api> {
     });
   }
 
-  /** Its number and state. `console.log` shows the same. */
+  /** Returns its number and state. `console.log` shows the same. */
   toString(): string {
     const state = this.is_open ? 'open' : 'closed';
     return `<${this.constructor.name} ${state} number=${this.channel_number}>`;
@@ -734,6 +916,12 @@ export abstract class BaseChannel<A extends Api> {
   ): Consumer;
 
   /**
+   * Returns the iterator of a `consume()` call.
+   * @internal
+   */
+  protected abstract loop(args: readonly unknown[]): MessageLoop<A, number>;
+
+  /**
    * Returns the consumers behind `consume()`.
    * @internal
    */
@@ -751,8 +939,8 @@ export abstract class BaseChannel<A extends Api> {
   }
 
   /**
-   * If `error` is the broker's cancel, has `run` tell the cancel callbacks. Returns whether any
-   * was told, in which case the end of the consumer is no failure.
+   * Calls the cancel callbacks through `run`, if `error` says that the broker cancelled the consumer.
+   * Returns whether there were any, in which case the consumer's end is not a failure.
    * @internal
    */
   protected announceCancel(
@@ -810,7 +998,7 @@ export abstract class BaseChannel<A extends Api> {
     return (delivery) => (tracing.tracer ? trace(tracing.tracer, delivery) : handle(delivery));
   }
 
-  /** This is apart from `basic_publish`, which would otherwise allocate a closure's scope each time. */
+  /** A separate method, because a closure in `basic_publish` would cost every publish an allocation. */
   #publishTraced(
     tracer: Tracer,
     publication: Publication,
@@ -828,7 +1016,7 @@ export abstract class BaseChannel<A extends Api> {
   }
 }
 
-/** It has no prototype, so that additions to `Object.prototype` cannot change its meaning. */
+/** This descriptor has no prototype, so that additions to `Object.prototype` cannot change its meaning. */
 const HIDDEN = Object.assign(Object.create(null) as PropertyDescriptor, { enumerable: false });
 
 function nothing(): undefined {

@@ -4,7 +4,7 @@ import { Connection } from '../codec/spec.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { SessionEvent } from '../session/session.js';
 import { callbackOf, perform, type Adapter } from './adapter.js';
-import type { Answer, Api, CallbackArgument, Keywords, Mixed } from './calls.js';
+import type { Answer, Api, CallbackArgument, Keywords, KeywordsAfter } from './calls.js';
 import type { CloseKeywords } from './channel-keywords.js';
 import { Listeners, type ConnectionEvents } from './events.js';
 import * as signatures from './signatures.js';
@@ -72,13 +72,13 @@ export abstract class BaseConnection<A extends Api, Channel> {
     inspectAsString(this.prototype);
   }
 
-  /** What it is doing, for a readiness probe. From the start of a close it is `'closed'`. */
+  /** The connection's state, as for a readiness probe. It is `'closed'` as soon as a close begins. */
   get state(): ConnectionState {
     const { state, blockedBy } = this.adapter.session;
     return state.kind === 'open' && blockedBy !== null ? 'blocked' : STATES[state.kind];
   }
 
-  /** True until it is closed for good. An outage that recovery is mending leaves it open. */
+  /** True until it is closed for good. With recovery, it stays true during an outage. */
   get is_open(): boolean {
     return this.adapter.session.isOpen;
   }
@@ -132,16 +132,16 @@ export abstract class BaseConnection<A extends Api, Channel> {
    * Opens a channel. Fails with `NoFreeChannels` at `channel_max`, `InvalidChannelNumber` for a
    * number in use, and `ConnectionWrongStateError` once the connection is closed.
    */
-  channel(keywords?: ChannelKeywords<A>): Answer<A, Channel>;
+  channel(channel_number?: number | null | ChannelKeywords<A>): Answer<A, Channel>;
   channel(
     channel_number: number | null,
-    keywords?: Omit<ChannelKeywords<A>, 'channel_number'>,
+    keywords: Omit<ChannelKeywords<A>, 'channel_number'> | undefined,
   ): Answer<A, Channel>;
   channel(...args: unknown[]): unknown {
     const { session } = this.adapter;
     return perform(this.adapter, signatures.CHANNEL, args, (values, call) => {
       session.assertOpen();
-      // Only the promise API has the keyword.
+      // Only the promise API has the `confirm` keyword.
       const confirms = Object.hasOwn(values, 'confirm')
         ? Reflect.get(values, 'confirm') === true
         : session.recovers;
@@ -158,8 +158,15 @@ export abstract class BaseConnection<A extends Api, Channel> {
    * broker answers a token that it refuses by closing the connection: `ConnectionClosedByBroker`.
    */
   update_secret(keywords: Keywords<A, { new_secret: string; reason: string }>): Answer<A, void>;
-  update_secret(new_secret: string, reason: string, keywords?: Keywords<A>): Answer<A, void>;
-  update_secret(new_secret: string, keywords: Keywords<A, { reason: string }>): Answer<A, void>;
+  update_secret(
+    new_secret: string,
+    reason: string | Keywords<A, { reason: string }>,
+  ): Answer<A, void>;
+  update_secret(
+    new_secret: string,
+    reason: string,
+    keywords: Keywords<A> | undefined,
+  ): Answer<A, void>;
   update_secret(...args: unknown[]): unknown {
     const { adapter } = this;
     return perform(adapter, signatures.UPDATE_SECRET, args, ({ new_secret, reason }, call) => {
@@ -175,9 +182,16 @@ export abstract class BaseConnection<A extends Api, Channel> {
    * does not answer in time (60 s; 30 s in the blocking API), it drops the socket and fails with
    * `CallTimeout`. During an outage it ends at once.
    */
-  close(keywords?: Keywords<A, CloseKeywords>): Answer<A, void>;
-  close(reply_code: number, reply_text?: string): Answer<A, void>;
-  close(...mixed: Mixed<Keywords<A, CloseKeywords>, ['reply_code', 'reply_text']>): Answer<A, void>;
+  close(reply_code?: number | Keywords<A, CloseKeywords>): Answer<A, void>;
+  close(
+    reply_code: number | undefined,
+    reply_text: string | KeywordsAfter<A, CloseKeywords, 'reply_code'> | undefined,
+  ): Answer<A, void>;
+  close(
+    reply_code: number | undefined,
+    reply_text: string | undefined,
+    keywords: Keywords<A> | undefined,
+  ): Answer<A, void>;
   close(...args: unknown[]): unknown {
     const { session, closeTimeout } = this.adapter;
     return perform(this.adapter, signatures.CONNECTION_CLOSE, args, (values, call) => {
@@ -252,7 +266,7 @@ export abstract class BaseConnection<A extends Api, Channel> {
     this.#addFlowCallback(Connection.Unblocked.NAME, args);
   }
 
-  /** Its state and where it leads, never the password. `console.log` shows the same. */
+  /** Returns its state and address, without the password. `console.log` shows the same. */
   toString(): string {
     const { place, session } = this.adapter;
     const state = session.state.kind === 'closing' ? 'closing' : STATES[session.state.kind];
@@ -268,8 +282,8 @@ export abstract class BaseConnection<A extends Api, Channel> {
   }
 
   /**
-   * Passes a session's event on to the program. What nobody listens to, but should not go unnoticed,
-   * becomes a warning.
+   * Passes a session's event on to the program. A possible loss of messages or a failed retry becomes
+   * a warning if it has no listener.
    * @internal
    */
   protected announce(event: SessionEvent): void {
@@ -296,7 +310,7 @@ export abstract class BaseConnection<A extends Api, Channel> {
         if (listeners.emit(event.type, event.error)) deferred.report(event.error);
         break;
       case 'retrying':
-        // A lock is ordinarily our old connection's, and so no failure yet.
+        // A locked queue usually belongs to our own lost connection, so it is not reported as a failure.
         if (!event.isLock && listeners.emit('recovery_failed', event.error)) break;
         if (!event.isFirst) break;
         adapter.warn(

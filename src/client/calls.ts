@@ -1,4 +1,4 @@
-/** The types that let one declaration of a method serve both APIs. */
+/** The types and signatures that let one declaration of a method serve both APIs. */
 import { nullable, seconds, wrongType } from '../base/checks.js';
 import { Signature, type Bound, type Check } from '../base/keywords.js';
 
@@ -30,7 +30,10 @@ export type Keywords<A extends Api, Own = unknown> = Own &
   OneSpelling<Own, 'global_qos', 'all_channels'> &
   (A extends 'promise' ? WaitKeywords : TimeoutKeyword);
 
-/** Allows a keyword under its current name or under pika 0.x's, but not under both. */
+/**
+ * Allows a keyword under its current name or under pika 0.x's, but not under both. The current name
+ * is allowed by the last member, because TypeScript 5.0 explains a mismatch by that one.
+ */
 export type OneSpelling<Own, Current extends string, Old extends string> = Old extends keyof Own
   ? { [Name in Current]?: undefined } | { [Name in Old]?: undefined }
   : unknown;
@@ -44,18 +47,8 @@ export type Spellings<Name> = Name extends 'auto_ack' | 'no_ack'
       ? Name | 'all_channels'
       : Name & string;
 
-/**
- * Python's mixed call: the first few of `Order` by position, then the others as keywords. A table
- * cannot be the last argument, where it would be taken for the keywords.
- */
-export type Mixed<All, Order extends unknown[], Given extends unknown[] = []> = Order extends [
-  infer Next extends keyof All,
-  ...infer Rest,
-]
-  ? | [...Given, All[Next], Without<All, Spellings<Next>>]
-    | (Rest extends [] ? [...Given, Extract<All[Next], string | number | boolean | null>] : never)
-    | Mixed<Without<All, Spellings<Next>>, Rest, [...Given, All[Next]]>
-  : never;
+/** The keywords that remain when the parameters `Given` have been passed by position. */
+export type KeywordsAfter<A extends Api, Own, Given> = Keywords<A, Without<Own, Spellings<Given>>>;
 
 /** A call's only argument, a callback: by position or as a keyword. */
 export type CallbackArgument<Callback> =
@@ -87,7 +80,7 @@ export const signalCheck = nullable((value, name): AbortSignal => {
 /** The parameters of a call that waits, as each API takes them. */
 export interface WaitingSignature<C extends Checks> {
   /** Whether the call is a close, which Ctrl+C lets finish. */
-  readonly closes?: boolean;
+  readonly closes: boolean;
   readonly blocking: Binder<Bound<C> & Limits>;
   readonly promise: Binder<Bound<C> & Limits>;
 }
@@ -97,7 +90,7 @@ export interface Binder<Values> extends Pick<Signature<Checks>, 'call' | 'arrang
   bind(args: readonly unknown[]): Values;
 }
 
-/** Adds the keywords that limit a wait. The blocking API refuses those in `promiseOnly`. */
+/** Returns a call's signatures with `timeout` and `signal` added. Only the promise API takes `promiseOnly`. */
 export function waiting<C extends Checks>(
   call: string,
   checks: C,
@@ -107,6 +100,7 @@ export function waiting<C extends Checks>(
   const blocking: Checks = { ...checks, timeout: timeoutCheck };
   const promise: Checks = { ...blocking, signal: signalCheck, ...promiseOnly };
   return {
+    closes: false,
     blocking: new Signature(call, blocking, firstKeywordOnly),
     promise: new Signature(call, promise, firstKeywordOnly),
   } as unknown as WaitingSignature<C>;

@@ -3,7 +3,9 @@ import type { Buffer } from 'node:buffer';
 import type { ExchangeType } from '../codec/enums.js';
 import type { BasicProperties, PropertiesInput } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
-import type { FieldTable } from '../codec/table.js';
+import type { QueueArguments, TableInput } from '../codec/table.js';
+import type { Delivery } from '../session/consumer.js';
+import type { Api } from './calls.js';
 
 /** A message body going out. A string is sent as UTF-8. */
 export type Body = string | Uint8Array;
@@ -27,7 +29,7 @@ export type ReturnCallback<Channel> = (
   body: Buffer,
 ) => unknown;
 
-/** What `basic_get` gives: a message, or three nulls for an empty queue. */
+/** What `basic_get` returns: a message, or three nulls for an empty queue. */
 export type GetResult =
   | [method: Basic.GetOk, properties: BasicProperties, body: Buffer]
   | [method: null, properties: null, body: null];
@@ -52,7 +54,7 @@ export interface ExchangeDeclareKeywords {
   /** Whether only other exchanges may publish to it. Default `false`. */
   internal?: boolean;
   /** Broker options, such as `alternate-exchange`. */
-  arguments?: FieldTable | null;
+  arguments?: TableInput | null;
 }
 
 /** The keywords of `exchange_delete`. */
@@ -72,11 +74,14 @@ export interface ExchangeBindKeywords {
   /** The key or pattern to match. Default `''`. */
   routing_key?: string;
   /** What a headers exchange matches on. */
-  arguments?: FieldTable | null;
+  arguments?: TableInput | null;
 }
 
-/** The keywords of `queue_declare`. */
-export interface QueueDeclareKeywords {
+/**
+ * The keywords of `queue_declare`.
+ * @typeParam Text See {@link QueueArguments}.
+ */
+export interface QueueDeclareKeywords<Text extends string = string> {
   /** The queue's name. Empty, or left out, lets the broker choose one. */
   queue?: string;
   /** Only check that it exists, and count its messages. Default `false`. */
@@ -88,7 +93,7 @@ export interface QueueDeclareKeywords {
   /** Whether it is deleted when its last consumer leaves. Default `false`. */
   auto_delete?: boolean;
   /** Broker options, such as `x-queue-type` or `x-dead-letter-exchange`. */
-  arguments?: FieldTable | null;
+  arguments?: QueueArguments<Text> | null;
 }
 
 /** The keywords of `queue_delete`. */
@@ -110,7 +115,7 @@ export interface QueueBindKeywords {
   /** The key or pattern to match. As in pika, the default is the queue's name. */
   routing_key?: string | null;
   /** What a headers exchange matches on. */
-  arguments?: FieldTable | null;
+  arguments?: TableInput | null;
 }
 
 /** The keywords of `basic_publish`. */
@@ -122,13 +127,15 @@ export interface PublishKeywords {
   /** The content. It is copied before the call returns, so the caller may reuse it. */
   body: Body;
   /** Headers, persistence and the like. */
-  properties?: PropertiesInput | null;
+  properties?: PropertiesInput<TableInput> | null;
   /** Have the broker send the message back if no queue takes it. Default `false`. */
   mandatory?: boolean;
+  /** @hidden */
+  json?: undefined;
 }
 
 /** The keywords of `basic_publish` with `json` in place of `body`. */
-export interface JsonPublishKeywords extends Omit<PublishKeywords, 'body'> {
+export interface JsonPublishKeywords extends Omit<PublishKeywords, 'body' | 'json'> {
   /**
    * A value to send as JSON. Unless `properties` says otherwise, the message has the content type
    * `application/json` and is persistent.
@@ -137,6 +144,14 @@ export interface JsonPublishKeywords extends Omit<PublishKeywords, 'body'> {
   /** @hidden */
   body?: undefined;
 }
+
+/**
+ * `Properties`, if it is a `BasicProperties`. A plain object that comes last is the keywords, and a
+ * simple union with `BasicProperties` would let `headers` and its kin pass among them.
+ */
+export type PropertiesInstance<Properties> = Properties extends BasicProperties
+  ? Properties
+  : never;
 
 /** The keywords of `basic_get`, which every kind of consumer shares. */
 export interface GetKeywords {
@@ -161,28 +176,50 @@ export interface SubscriptionKeywords extends GetKeywords {
    */
   prefetch?: number | null;
   /** Broker options, such as `x-priority`, or `x-stream-offset` as a name, number or `Date`. */
-  arguments?: FieldTable | null;
+  arguments?: TableInput | null;
 }
 
-/** The keywords of `consume`. */
-export interface ConsumeKeywords extends SubscriptionKeywords {
+/**
+ * The keywords of `consume`.
+ * @typeParam Seconds The type of `inactivity_timeout`, which decides whether the loop can yield nulls.
+ */
+export interface ConsumeKeywords<Seconds = number | null> extends SubscriptionKeywords {
   /** After this many seconds without a message, yield three nulls and carry on. */
-  inactivity_timeout?: number | null;
+  inactivity_timeout?: Seconds;
 }
 
-/** The callback of `basic_consume`, by either of its names. */
+/** What `consume()` returns. It yields {@link Inactivity} only if `inactivity_timeout` is given. */
+export type MessageLoop<A extends Api, Seconds> = A extends 'promise'
+  ? AsyncIterableIterator<Delivery | (Seconds extends number ? Inactivity : never)>
+  : Generator<Delivery | (Seconds extends number ? Inactivity : never), void>;
+
+/** The keywords of `basic_consume` in one of the APIs, except the callback and those that limit the wait. */
+export type ConsumerKeywords<A extends Api, Channel> = SubscriptionKeywords &
+  (A extends 'promise' ? AsyncConsumerKeywords<Channel> : unknown);
+
+/**
+ * The second argument of `basic_consume`, which depends on whether the first is the queue or, as in
+ * pika 0.x, the callback. It is an indexed type because a conditional one would refuse every
+ * argument when the queue's type is a type parameter.
+ */
+export type ByOrder<First, AfterQueue, AfterCallback> = [
+  AfterQueue,
+  AfterCallback,
+][First extends string ? 0 : 1];
+
+/** The callback of `basic_consume`, by either of its names. See {@link OneSpelling} for the order. */
 export type CallbackKeyword<Channel> =
-  | {
-      /** Takes each message. */
-      on_message_callback: MessageCallback<Channel>;
-      /** @hidden */
-      consumer_callback?: undefined;
-    }
   | {
       /** pika 0.x's name for `on_message_callback`. */
       consumer_callback: MessageCallback<Channel>;
       /** @hidden */
       on_message_callback?: undefined;
+    }
+  | {
+      /** Takes each message. */
+      on_message_callback: MessageCallback<Channel>;
+      /** @hidden */
+      consumer_callback?: undefined;
     };
 
 /** The keywords that only the promise API's `basic_consume` has. */

@@ -28,7 +28,7 @@ const emptyText = optional(text, '');
 const short = integer(0, 65535);
 export const deliveryTag = optional(integer(0, Number.MAX_SAFE_INTEGER), 0);
 
-/** A copy, because the table is sent later and again on recovery. */
+/** Checks a table and copies it, because it may be sent later, and again on recovery. */
 const table = nullable((value, name): FieldTable => {
   const given = plainObject(value, name) as FieldTable;
   encodeTable(given);
@@ -46,7 +46,7 @@ export function messageProperties(value: unknown, name: string): PropertiesInput
   throw wrongType(name, 'BasicProperties or a plain object', value);
 }
 
-/** The checks of {@link BASIC_PUBLISH}, spelt out because this is the hottest call there is. */
+/** Checks the arguments of {@link BASIC_PUBLISH}. It does so without a loop, for speed. */
 export function publicationOf(values: readonly unknown[]): Publication {
   if (values[5] !== undefined) return jsonPublicationOf(values);
   return {
@@ -114,13 +114,17 @@ export const BASIC_CONSUME = waiting(
   },
 );
 
-/** Turns pika 0.x's order of `basic_consume`, callback first, into today's. Only there may `queue` be left out. */
+/**
+ * Returns the arguments of `basic_consume` with the queue first. In pika 0.x the callback came
+ * first, and a missing queue meant the one that the channel declared last. The types require a
+ * queue, but JavaScript ports may rely on that.
+ */
 export function queueFirst(args: readonly unknown[]): readonly unknown[] {
   const [callback, second, ...rest] = args;
   if (typeof callback !== 'function') return args;
   if (args.length === 1) return ['', callback];
   if (!isPlainObject(second) || rest.length > 0) return [second, callback, ...rest];
-  return ['queue' in second ? undefined : '', callback, second];
+  return [Object.hasOwn(second, 'queue') ? undefined : '', callback, second];
 }
 
 export const CONSUME = waiting(

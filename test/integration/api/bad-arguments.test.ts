@@ -73,6 +73,9 @@ const BAD_CALLS: [BadCall, new (...args: any[]) => Error, RegExp][] = [
   [(ch) => ch.basic_get(LONG), ShortStringTooLong, /queue/],
   [(ch) => ch.basic_qos({ prefetch_count: -1 }), RangeError, /prefetch_count/],
   [(ch) => ch.basic_qos({ prefetch_count: NaN }), TypeError, /prefetch_count.*NaN/],
+  [(ch) => ch.basic_qos(10), TypeError, /basic_qos\(\{ prefetch_count: 10 \}\)/],
+  [(ch) => ch.basic_qos(10, { global_qos: true }), TypeError, /prefetch_count: 10/],
+  [(ch, q) => ch.basic_publish('', q, { body: '', json: 1 }), TypeError, /'body' or 'json'/],
   [(ch, q) => ch.basic_consume(q), TypeError, /on_message_callback/],
   [
     (ch, q) => ch.basic_consume(q, ignore, { consumer_tag: LONG }),

@@ -10,6 +10,12 @@ declare function is<Expected>(): <Actual>(
   ...mismatch: Same<Actual, Expected> extends true ? [] : [never]
 ) => void;
 
+interface Trace {
+  id: string;
+}
+declare function maybe<T>(): T | undefined;
+declare const trace: Trace;
+declare const text: string;
 declare const signal: AbortSignal;
 declare const connection: pika.BlockingConnection;
 declare const channel: pika.BlockingChannel;
@@ -54,6 +60,31 @@ channel.queue_declare('q', { queue: 'q' });
 channel.queue_declare('q', false, true, { durable: true });
 // @ts-expect-error: a last plain object is the keywords
 channel.queue_declare('q', false, true, false, false, { 'x-max-length': 1 });
+channel.queue_declare('q', undefined, true);
+channel.queue_declare('q', maybe<{ durable: boolean }>());
+// @ts-expect-error: the keywords come last, in one object
+channel.queue_declare('q', { durable: true }, { timeout: 1 });
+// @ts-expect-error: the keywords come last, in one object
+channel.queue_declare({ queue: 'q' }, { timeout: 1 });
+// @ts-expect-error: a string is no flag
+channel.queue_declare('q', 'durable');
+channel.queue_declare('q', { arguments: { 'x-queue-type': text, 'x-plugin': 1 } });
+channel.queue_declare({ queue: text, arguments: trace });
+channel.queue_declare({ queue: 'q', arguments: maybe<pika.FieldTable>() ?? null });
+const widened = { queue: 'q', arguments: { 'x-queue-type': 'quorum', 'x-max-length': 1 } };
+channel.queue_declare(widened);
+channel.queue_declare(maybe<pika.QueueDeclareKeywords>());
+// @ts-expect-error: no such type of queue
+channel.queue_declare({ queue: text, arguments: { 'x-queue-type': 'qourum' } });
+// @ts-expect-error: no such type of queue
+channel.queue_declare(text, { arguments: { 'x-queue-type': 'qourum' } });
+// @ts-expect-error: no such type of queue
+channel.queue_declare('q', false, true, { arguments: { 'x-queue-type': 'qourum' } });
+// @ts-expect-error: no such type of queue
+channel.queue_declare('q', false, true, false, false, { 'x-queue-type': 'qourum' }, {});
+channel.queue_bind('q', 'x', { arguments: trace });
+// @ts-expect-error: no exchange
+channel.queue_bind('q');
 channel.queue_bind({ exchange: 'x', queue: 'q' });
 channel.queue_bind('q', 'x', 'key');
 channel.queue_bind('q', { exchange: 'x', routing_key: 'key' });
@@ -86,6 +117,22 @@ channel.basic_publish('', 'q', 'body', props, { mandatory: true });
 channel.basic_publish('', 'q', 'body', { properties: { delivery_mode: 2 }, timeout: 1 });
 channel.basic_publish('', { routing_key: 'q', body: Buffer.from('body') });
 channel.basic_publish({ properties: props, body: 'body', exchange: '', routing_key: 'q' });
+channel.basic_publish('', 'q', 'body', props);
+channel.basic_publish('', 'q', 'body', null);
+channel.basic_publish('', 'q', 'body', maybe<pika.BasicProperties | null>());
+channel.basic_publish('', 'q', 'body', null, maybe<boolean>());
+channel.basic_publish('', 'q', 'body', maybe<{ mandatory: boolean }>());
+channel.basic_publish('', 'q', 'body', { properties: { headers: trace } });
+channel.basic_publish('', 'q', 'body', { headers: trace }, true);
+channel.basic_publish({ exchange: '', routing_key: 'q', json: trace });
+channel.basic_publish('', { routing_key: 'q', json: trace });
+channel.basic_publish('', 'q', { json: trace, properties: { headers: trace } });
+// @ts-expect-error: a body and JSON
+channel.basic_publish({ exchange: '', routing_key: 'q', body: '', json: 1 });
+// @ts-expect-error: a body and JSON
+channel.basic_publish('', 'q', 'body', { json: 1 });
+// @ts-expect-error: properties among the keywords
+channel.basic_publish('', 'q', 'body', { headers: {}, mandatory: true });
 // @ts-expect-error: no body
 channel.basic_publish({ exchange: '', routing_key: 'q' });
 // @ts-expect-error: an object is no body
@@ -102,6 +149,8 @@ const tag = channel.basic_consume('q', (ch, method, properties, body) => {
   is<pika.spec.Basic.Deliver>()(method);
   is<pika.BasicProperties>()(properties);
   is<Buffer>()(body);
+  is<number | undefined>()(properties.headers?.['x-death']?.[0]?.count);
+  is<number | undefined>()(properties.headers?.['x-delivery-count']);
 });
 is<Result<string>>()(tag);
 channel.basic_consume('q', (ch) => is<Channel>()(ch), true);
@@ -116,6 +165,30 @@ channel.basic_consume((ch) => is<Channel>()(ch), { no_ack: true, queue: 'q' });
 channel.basic_consume((ch) => is<Channel>()(ch), 'q', true);
 channel.basic_consume((ch) => is<Channel>()(ch), 'q', { no_ack: true });
 const ignore = () => {};
+channel.basic_consume((ch) => is<Channel>()(ch), 'q');
+channel.basic_consume((ch) => is<Channel>()(ch), 'q', true, false, null, { arguments: trace });
+channel.basic_consume(ignore, { queue: text });
+channel.basic_consume(JSON.parse(text), (ch) => is<Channel>()(ch));
+export function generic<Queue extends string, P extends pika.BasicProperties>(queue: Queue, p: P) {
+  channel.basic_consume(queue, (ch) => is<Channel>()(ch));
+  channel.basic_consume(queue, (ch) => is<Channel>()(ch), { auto_ack: true });
+  channel.basic_consume(queue, { on_message_callback: (ch) => is<Channel>()(ch) });
+  channel.basic_publish('', queue, 'body', p);
+}
+// @ts-expect-error: no queue
+channel.basic_consume(ignore);
+// @ts-expect-error: no queue
+channel.basic_consume(ignore, { no_ack: true });
+// @ts-expect-error: no queue
+channel.basic_consume(ignore, undefined, true);
+// @ts-expect-error: no queue
+channel.basic_consume({ on_message_callback: ignore });
+// @ts-expect-error: no queue
+channel.basic_consume(ignore, ignore);
+// @ts-expect-error: no callback
+channel.basic_consume('q', 'q');
+// @ts-expect-error: no callback
+channel.basic_consume('q', { auto_ack: true });
 // @ts-expect-error: no callback
 channel.basic_consume({ queue: 'q' });
 // @ts-expect-error: unknown keyword
@@ -142,6 +215,13 @@ channel.basic_reject(1, false);
 channel.basic_reject(1, { multiple: true });
 channel.basic_qos({ prefetch_count: 1 });
 channel.basic_qos(0, 1, { all_channels: true });
+channel.basic_qos();
+channel.basic_qos(0, 10);
+channel.basic_qos(0, { prefetch_count: 10 });
+// @ts-expect-error: the first parameter is a size
+channel.basic_qos(10);
+// @ts-expect-error: the first parameter is a size
+channel.basic_qos(10, { global_qos: true });
 channel.basic_recover({ requeue: true });
 channel.basic_cancel({ consumer_tag: 'tag' });
 channel.stop_consuming();
@@ -163,6 +243,14 @@ export async function narrowing() {
     if (method) is<Buffer>()(body);
   }
   for await (const [, , body] of channel.consume({ queue: 'q', inactivity_timeout: 1 })) {
+    is<Buffer | null>()(body);
+  }
+  for await (const [, , body] of channel.consume('q')) is<Buffer>()(body);
+  for await (const [, , body] of channel.consume('q', true, false)) is<Buffer>()(body);
+  for await (const [, , body] of channel.consume('q', true, { inactivity_timeout: 1 })) {
+    is<Buffer | null>()(body);
+  }
+  for await (const [, , body] of channel.consume('q', { inactivity_timeout: maybe<number>() })) {
     is<Buffer | null>()(body);
   }
   channel.consume('q', true, false, null, 1);
@@ -190,8 +278,7 @@ export async function promised() {
     concurrency: 2,
     on_error: (_error, ch) => is<pika.AsyncChannel>()(ch),
   });
-  // @ts-expect-error: the event loop does the pumping
-  connection.process_data_events();
+  await connection.process_data_events();
 }
 
 const credentials = new pika.PlainCredentials('user', 'password');
