@@ -83,7 +83,8 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
   readonly names: readonly string[];
   private readonly checks: readonly Check<unknown>[];
   private readonly slots = new Map<string, number>();
-  private readonly positional: number;
+  /** How many of the parameters can be given by position. */
+  readonly positional: number;
 
   /** Parameters from `firstKeywordOnly` on cannot be given by position. */
   constructor(

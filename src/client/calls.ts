@@ -86,7 +86,10 @@ export interface WaitingSignature<C extends Checks> {
 }
 
 /** Binds and checks the arguments of a call. */
-export interface Binder<Values> extends Pick<Signature<Checks>, 'call' | 'arrange'> {
+export interface Binder<Values> extends Pick<
+  Signature<Checks>,
+  'call' | 'names' | 'positional' | 'arrange'
+> {
   bind(args: readonly unknown[]): Values;
 }
 

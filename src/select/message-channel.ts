@@ -6,15 +6,15 @@ import { DuplicateConsumerTag, DuplicateGetOkCallback } from '../base/exceptions
 import { Signature } from '../base/keywords.js';
 import type {
   AckKeywords,
-  Body,
   GetKeywords,
   MessageCallback,
   NackKeywords,
+  PublishKeywords,
   QosKeywords,
   SubscriptionKeywords,
 } from '../client/channel-keywords.js';
 import * as signatures from '../client/signatures.js';
-import type { BasicProperties, PropertiesInput } from '../codec/properties.js';
+import type { BasicProperties } from '../codec/properties.js';
 import { Basic, Confirm } from '../codec/spec.js';
 import { invoke } from './io-loop.js';
 import { SelectRequestChannel } from './request-channel.js';
@@ -76,13 +76,7 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
   /** Sends a message. It is confirmed only after {@link confirm_delivery}. */
   basic_publish(
     ...args: SelectArguments<
-      {
-        exchange: string;
-        routing_key: string;
-        body: Body;
-        properties?: PropertiesInput | null;
-        mandatory?: boolean;
-      },
+      PublishKeywords,
       ['exchange', 'routing_key', 'body', 'properties', 'mandatory']
     >
   ): void {
@@ -116,15 +110,20 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
 
   /** Limits the unacked messages of each later consumer. Without it there is no limit. */
   basic_qos(
-    ...args: SelectArguments<
-      QosKeywords & ReplyKeyword<Basic.QosOk>,
-      ['prefetch_size', 'prefetch_count', 'global_qos', 'callback']
+    ...args: Exclude<
+      SelectArguments<
+        QosKeywords & ReplyKeyword<Basic.QosOk>,
+        ['prefetch_size', 'prefetch_count', 'global_qos', 'callback']
+      >,
+      [number]
     >
   ): void {
     const { values, callback } = BASIC_QOS(args);
     const { driver } = this;
-    driver.follow(driver.channel.basic_qos(values), () =>
-      driver.announce(new Basic.QosOk(), callback),
+    const { prefetch_size, prefetch_count, global_qos, timeout } = values;
+    driver.follow(
+      driver.channel.basic_qos(prefetch_size, prefetch_count, global_qos, { timeout }),
+      () => driver.announce(new Basic.QosOk(), callback),
     );
     this.#hasQos = true;
   }

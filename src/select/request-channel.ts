@@ -100,9 +100,9 @@ export abstract class SelectRequestChannel {
   }
 
   /** Creates a queue, unless the same one exists. The reply has its name and counts. */
-  queue_declare(
+  queue_declare<Text extends string = never>(
     ...args: SelectArguments<
-      QueueDeclareKeywords & ReplyKeyword<Queue.DeclareOk>,
+      QueueDeclareKeywords<Text> & ReplyKeyword<Queue.DeclareOk>,
       ['queue', 'passive', 'durable', 'exclusive', 'auto_delete', 'arguments', 'callback']
     >
   ): void {

@@ -62,12 +62,7 @@ const unchecked: Check<unknown> = (value) => value;
 export function withCallback<C extends Checks>({
   blocking,
 }: WaitingSignature<C>): (args: readonly unknown[]) => Request<Bound<C>> {
-  const all = (blocking as unknown as Signature<C>).names;
-  // This library's own keywords come after pika's, and `timeout` or `prefetch` is the first of them.
-  const names = all.slice(
-    0,
-    all.findIndex((name) => name === 'timeout' || name === 'prefetch'),
-  );
+  const names = blocking.names.slice(0, blocking.positional);
   const signature = new Signature(blocking.call, {
     ...Object.fromEntries(names.map((name) => [name, unchecked])),
     callback: optionalCallback,

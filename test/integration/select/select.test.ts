@@ -237,6 +237,12 @@ test('an undefined address is refused, and not taken for localhost', () => {
   expect(() => new pika.SelectConnection({ parameters: undefined })).toThrow(TypeError);
 });
 
+test('basic_qos(10) is named as the mistake', async () => {
+  captureWarnings();
+  const reason = await play((channel) => channel.basic_qos(10 as never));
+  expect(reason.message).toContain('prefetch_count: 10');
+});
+
 test('an unbound method as a callback is named as the mistake', async () => {
   captureWarnings();
   class Client {
