@@ -126,6 +126,11 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   }
 
   /** @internal */
+  protected override beforeClose(): Promise<unknown> | null {
+    return this.#host.drainEndedLoop && this.#group.isDraining ? this.#host.drained : null;
+  }
+
+  /** @internal */
   protected publish(
     publication: Publication,
     timeout: number | null,

@@ -46,6 +46,7 @@ export class AsyncConnection
   readonly #consumers: GroupHost;
   readonly #unwatchExit: () => void;
   #isInBackground = false;
+  #hasBegunDrain = false;
   /** Whether its end has stopped consumers, and only a `closed` listener has heard of that. */
   #endedConsumersQuietly = false;
 
@@ -65,6 +66,7 @@ export class AsyncConnection
     this.#consumers = {
       groups: new Set(),
       drained: DONE,
+      drainEndedLoop: false,
       report: (error) => void session.deferred.report(error),
       afterTimers: (action) => pumping.afterHold(action),
       isHeardElsewhere: (error) => {
@@ -144,7 +146,11 @@ export class AsyncConnection
       this.adapter,
       this.#consumers,
       {
-        began: () => void (session.isOpen && this.listeners.emit('draining')),
+        began: () => {
+          const isFirst = !this.#hasBegunDrain;
+          this.#hasBegunDrain = true;
+          if (isFirst && session.isOpen) this.listeners.emit('draining');
+        },
         groups: () => this.#consumers.groups,
         channels: () => session.channels,
         close: (limits) => this.close(limits),
@@ -187,6 +193,11 @@ export class AsyncConnection
   async [Symbol.asyncDispose](): Promise<void> {
     await this.#consumers.drained;
     await this.close();
+  }
+
+  /** @internal */
+  protected override beforeClose(): Promise<unknown> | null {
+    return this.#consumers.drainEndedLoop ? this.#consumers.drained : null;
   }
 
   /** @internal */
@@ -235,9 +246,9 @@ export class AsyncConnection
     const refusal = deferred.lossOfPublishes;
     const isUnheard =
       endedBy !== null && (this.#endedConsumersQuietly || deferred.isPending(endedBy));
-    for (const { deliveries } of session.channels) deliveries.release();
+    for (const { deliveries } of session.channels) deliveries.releaseForClose();
     this.adapter.flush();
-    session.abort(new ConnectionOpenAborted('The process is exiting'));
+    this.adapter.hangUp([]);
     const lost = 'published messages may have been lost at exit.';
     if (refusal !== undefined) return `${lost} ${String(refusal)}`;
     if (unconfirmed + unanswered > 0) {

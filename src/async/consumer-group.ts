@@ -23,6 +23,8 @@ export interface GroupHost {
   readonly groups: Set<ConsumerGroup>;
   /** Resolves when the drains that have begun are over, however they ended. */
   drained: Promise<unknown>;
+  /** Whether one of those drains has ended a loop. The code after a loop is mostly a close. */
+  drainEndedLoop: boolean;
   /** Runs `action` once no timer's callback is running or due. */
   afterTimers(action: () => void): void;
   /** Returns whether the program learns of `error` from a `closed` listener or a pumping call. */
@@ -125,6 +127,7 @@ export class ConsumerGroup {
   pauseForDrain(): Promise<void> | null {
     const stopping = [...this.members].filter(({ stopsOnDrain }) => stopsOnDrain);
     for (const { consumer } of stopping) this.channel.consumers.pause(consumer);
+    if (stopping.some(({ hasCallback }) => !hasCallback)) this.host.drainEndedLoop = true;
     if (!stopping.some(({ isBusy }) => isBusy)) return null;
     return new Promise((resolve) => this.idleWaiters.push(resolve));
   }

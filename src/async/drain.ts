@@ -33,9 +33,12 @@ export async function drain(
   const limits = { timeout: timeout ?? DRAIN_TIMEOUT, signal };
   const deadline = adapter.now() + limits.timeout * 1000;
   let finished!: () => void;
-  host.drained = Promise.all([host.drained, new Promise<void>((done) => (finished = done))]).then(
-    () => undefined,
+  const drained = Promise.all([host.drained, new Promise<void>((done) => (finished = done))]).then(
+    () => {
+      if (host.drained === drained) host.drainEndedLoop = false;
+    },
   );
+  host.drained = drained;
   target.began();
   try {
     await adapter

@@ -66,9 +66,14 @@ export class LoopConsumer
 
   /** The loop was left: the consumer is cancelled, and its backlog requeued. */
   async return(): Promise<Step> {
+    const { channel, consumer, inHand } = this;
     this.endBody();
-    const { channel, consumer } = this;
     if (!consumer.isWanted) return END;
+    const keepsOrder = consumer.isSingleActive && channel.publisher.mode !== 'transaction';
+    if (keepsOrder && inHand !== null && channel.deliveries.isOpen(inHand)) {
+      channel.consumers.cancelOnceSettled(consumer, inHand);
+      return END;
+    }
     await this.adapter.call('consume', { timeout: this.limits.timeout, signal: null }, (call) =>
       channel.consumers.cancel(consumer, () => call.resolve(undefined)),
     );

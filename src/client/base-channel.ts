@@ -877,9 +877,11 @@ export abstract class BaseChannel<A extends Api> {
   ): Answer<A, void>;
   close(...args: unknown[]): unknown {
     const { adapter, channel } = this;
-    return perform(adapter, signatures.CHANNEL_CLOSE, args, ({ reply_code, reply_text }, call) => {
-      channel.close(new Channel.Close(reply_code, reply_text, 0, 0), () => call.closed(channel));
-    });
+    const close = (): unknown =>
+      perform(adapter, signatures.CHANNEL_CLOSE, args, ({ reply_code, reply_text }, call) => {
+        channel.close(new Channel.Close(reply_code, reply_text, 0, 0), () => call.closed(channel));
+      });
+    return (args.length === 0 ? this.beforeClose()?.then(close) : null) ?? close();
   }
 
   /** Returns its number and state. `console.log` shows the same. */
@@ -897,7 +899,24 @@ export abstract class BaseChannel<A extends Api> {
     this.channel.reportsLostPublishes = false;
   }
 
+  /**
+   * Keeps the broker's close of this channel out of events and stats. It is for helpers that open a
+   * channel to ask something, where a refusal is an answer.
+   * @internal
+   */
+  expectRefusal(): void {
+    this.channel.expectsRefusal = true;
+  }
+
   // What each API adds
+
+  /**
+   * What a `close()` with no arguments waits for first.
+   * @internal
+   */
+  protected beforeClose(): Promise<unknown> | null {
+    return null;
+  }
 
   /** @internal */
   protected abstract publish(

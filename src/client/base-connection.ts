@@ -194,12 +194,14 @@ export abstract class BaseConnection<A extends Api, Channel> {
   ): Answer<A, void>;
   close(...args: unknown[]): unknown {
     const { session, closeTimeout } = this.adapter;
-    return perform(this.adapter, signatures.CONNECTION_CLOSE, args, (values, call) => {
-      Object.assign(values, { timeout: values.timeout ?? closeTimeout });
-      const close = new Connection.Close(values.reply_code, values.reply_text, 0, 0);
-      session.close(close, () => call.closed(null));
-      call.onGiveUp = (reason) => session.abandonClose(reason);
-    });
+    const close = (): unknown =>
+      perform(this.adapter, signatures.CONNECTION_CLOSE, args, (values, call) => {
+        Object.assign(values, { timeout: values.timeout ?? closeTimeout });
+        const method = new Connection.Close(values.reply_code, values.reply_text, 0, 0);
+        session.close(method, () => call.closed(null));
+        call.onGiveUp = (reason) => session.abandonClose(reason);
+      });
+    return (args.length === 0 ? this.beforeClose()?.then(close) : null) ?? close();
   }
 
   /** Returns counts of what the connection has done, and its last error. */
@@ -271,6 +273,14 @@ export abstract class BaseConnection<A extends Api, Channel> {
     const { place, session } = this.adapter;
     const state = session.state.kind === 'closing' ? 'closing' : STATES[session.state.kind];
     return `<${this.constructor.name} ${state} host=${place.host} port=${place.port} virtual_host=${place.virtual_host}>`;
+  }
+
+  /**
+   * What a `close()` with no arguments waits for first.
+   * @internal
+   */
+  protected beforeClose(): Promise<unknown> | null {
+    return null;
   }
 
   /** @internal */

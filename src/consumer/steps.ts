@@ -21,6 +21,7 @@ export type AnyChannel = Pick<
   | 'basic_nack'
   | 'basic_reject'
   | 'confirm_delivery'
+  | 'expectRefusal'
   | 'is_open'
   | 'close'
 > & { readonly connection: AnyConnection };
@@ -83,6 +84,7 @@ export function* onScratchChannel(
   use: (channel: AnyChannel) => unknown,
 ): Steps<void> {
   const channel = yield* resultOf(connection.channel(limits()));
+  channel.expectRefusal();
   try {
     yield use(channel);
     yield channel.close(limits());

@@ -10,7 +10,7 @@ import { AckLedger } from './ack-ledger.js';
 import { ConfirmTracker } from './confirms.js';
 import { ContentAssembler, type ContentListener, type ContentMethod } from './content.js';
 import type { Outbox } from './outbox.js';
-import { Snapshot, type Publication } from './publication.js';
+import { MAX_IN_FLIGHT, Snapshot, type Publication } from './publication.js';
 import { channelRefusal, refusedIndex } from './refusals.js';
 
 /** The answer to a request: a method, or for `basic.get` perhaps a whole message. */
@@ -24,7 +24,7 @@ export interface ChannelListener {
   delivered(method: Basic.Deliver, properties: BasicProperties, body: Buffer): void;
   returned(message: ReturnedMessage): void;
   cancelled(method: Basic.Cancel): void;
-  /** A request was answered, or the last publish in flight was confirmed. */
+  /** A request was answered, or confirms have come that calls may be waiting for. */
   progressed(): void;
   /** Comes once, before any waiter is rejected. `refused` is the request that the broker names. */
   closed(error: Error, by: ClosedBy, refused: AMQPMethod | null): void;
@@ -107,7 +107,7 @@ export class ChannelCore implements ContentListener {
 
   /** Whether a publish may go out now. It may follow one request, but never pass one. */
   get takesPublish(): boolean {
-    return this.requests.length <= 1 && this.barriers === 0;
+    return this.requests.length <= 1 && this.barriers === 0 && this.unconfirmed < MAX_IN_FLIGHT;
   }
 
   /** How many publishes await their confirm. */
@@ -265,8 +265,9 @@ export class ChannelCore implements ContentListener {
 
   private confirmed({ delivery_tag, multiple }: Basic.Ack | Basic.Nack, accepted: boolean): void {
     if (this.confirms === null || this.state === 'closed') return;
+    const wasFull = this.confirms.size >= MAX_IN_FLIGHT;
     this.host.counters.confirmed += this.confirms.confirm(Number(delivery_tag), multiple, accepted);
-    if (this.confirms.size === 0) this.listener.progressed();
+    if (wasFull || this.confirms.size === 0) this.listener.progressed();
   }
 
   private closedByBroker(close: Channel.Close): void {

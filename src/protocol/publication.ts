@@ -16,6 +16,9 @@ export interface Publication {
   readonly mandatory: boolean;
 }
 
+/** How many sent publishes may wait for their outcome. More wait unsent, where their memory counts. */
+export const MAX_IN_FLIGHT = 50_000;
+
 /** Bytes of heap that a waiting publish takes besides its content: its call, promise and entry. */
 const WAITING_OVERHEAD = 1000;
 /** Properties are kept as objects, which take this much, and so many times their encoded size. */

@@ -95,6 +95,8 @@ export class SessionChannel implements ChannelListener {
   onEnd: (() => void) | null = null;
   /** False if whoever publishes here learns of a lost message in another way, as RPC does. */
   reportsLostPublishes = true;
+  /** True if a helper has opened it to ask something, so that its close is no news. */
+  expectsRefusal = false;
   private readonly requests: Requests;
   private readonly transaction = new Transaction();
   private state: ChannelState = { kind: 'disconnected' };
@@ -322,7 +324,7 @@ export class SessionChannel implements ChannelListener {
 
   /** Held acks go out in the same write as the close, so the broker has no time to send more. */
   private closeInstance(core: ChannelCore, method: Channel.Close): void {
-    this.deliveries.release();
+    this.deliveries.releaseForClose();
     this.deliveries.revoke(core.acks);
     core.request(method, NOBODY);
   }
@@ -439,7 +441,7 @@ export class SessionChannel implements ChannelListener {
     if (goesOn && isTemporary(error)) markRecoverable(error);
     // A channel that reopens keeps quiet about a close, unless messages may have gone with it.
     if (by === 'publish' || core.unanswered > 0 || !goesOn) this.defer(error);
-    if (state.kind !== 'opening') host.channelLost(this, error);
+    if (state.kind !== 'opening' && !this.expectsRefusal) host.channelLost(this, error);
     // If the broker refuses to set an instance up, it would refuse the next one too.
     if (!goesOn || (state.kind === 'opening' && refused !== null && !consumer)) {
       this.end(error);

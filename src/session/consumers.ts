@@ -66,6 +66,7 @@ export class Consumers {
   // Subscribing
 
   add(consumer: Consumer, caller: Caller<undefined>): void {
+    for (const other of this.byTag.values()) this.cancelIfDue(other);
     if (this.byTag.has(consumer.tag)) {
       throw new DuplicateConsumerTag(`This channel already has a consumer '${consumer.tag}'`);
     }
@@ -220,7 +221,7 @@ export class Consumers {
     const { state } = consumer;
     if (state.kind === 'active' || consumer.sink.isBusy) return;
     if (state.kind === 'ended') this.deliveries.consumers.delete(consumer);
-    else if (state.kind === 'paused' && state.thenCancel) this.cancel(consumer, () => undefined);
+    else this.cancelIfDue(consumer);
   }
 
   /** Whether the broker will send a consumer nothing more until it settles something. */
@@ -286,6 +287,23 @@ export class Consumers {
   }
 
   /**
+   * Cancels a single active consumer once the user has settled `tag`, or else the successor would
+   * pass that message. Starting another consumer on the channel, or closing it, ends the wait.
+   */
+  cancelOnceSettled(consumer: Consumer, tag: number): void {
+    this.pause(consumer, true);
+    this.deliveries.onHeld = (): void => {
+      if (!this.deliveries.isOpen(tag)) this.cancelIfDue(consumer);
+    };
+  }
+
+  private cancelIfDue(consumer: Consumer): void {
+    const { state, sink } = consumer;
+    if (state.kind === 'paused' && state.thenCancel && !sink.isBusy)
+      this.cancel(consumer, () => undefined);
+  }
+
+  /**
    * The channel is about to close. That ends its consumers and returns their messages in one step,
    * so no successor can get newer messages first. A consumer is cancelled beforehand only if it
    * holds nothing and the broker would otherwise send it more.
@@ -293,7 +311,7 @@ export class Consumers {
   stopForClose(): void {
     for (const consumer of this.all) {
       this.pause(consumer);
-      const holdsMessages = this.unacked(consumer).some((tag) => this.deliveries.isOpen(tag));
+      const holdsMessages = this.unacked(consumer).some((tag) => this.deliveries.mayGoBack(tag));
       const needsCancel =
         consumer.consume.no_ack || (!holdsMessages && this.hasAcksToSend(consumer));
       if (needsCancel || consumer.state.kind !== 'paused') this.cancel(consumer, () => undefined);
@@ -309,17 +327,17 @@ export class Consumers {
 
   /** Whether a restart of the channel can stand in for a consumer's cancel, and is better. */
   private shouldRestart(consumer: Consumer, core: ChannelCore): boolean {
+    const unacked = this.unacked(consumer);
+    const held = unacked.filter((tag) => !core.acks.isOpen(tag));
     const returning = consumer.backlog.length + consumer.toGiveBack.size;
-    const held = this.unacked(consumer).filter((tag) => !core.acks.isOpen(tag)).length;
-    const harmsNothing = this.byTag.size === 1 && core.acks.openCount === returning + held;
-    return (
-      harmsNothing && !consumer.consume.no_ack && (returning > 0 || !this.hasAcksToSend(consumer))
-    );
+    const harmsNothing = this.byTag.size === 1 && core.acks.openCount === returning + held.length;
+    if (!harmsNothing || consumer.consume.no_ack) return false;
+    return unacked.some((tag) => this.deliveries.mayGoBack(tag)) || !this.hasAcksToSend(consumer);
   }
 
   /** Whether acks of a consumer are held or unwritten, so that they can follow its cancel. */
   private hasAcksToSend(consumer: Consumer): boolean {
-    const isHeld = (tag: number): boolean => !this.deliveries.isOpen(tag);
+    const isHeld = (tag: number): boolean => !this.deliveries.mayGoBack(tag);
     return !!this.channel.core?.acks.hasUnsentAcks || this.unacked(consumer).some(isHeld);
   }
 

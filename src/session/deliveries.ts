@@ -18,7 +18,9 @@ export class Deliveries {
   /** The channel's consumers, and those that have ended while their user code still runs. */
   readonly consumers = new Set<Consumer>();
   /** The tags of paused consumers, each with the user's settlement once that has been made. */
-  private readonly held = new Map<number, (() => void) | null>();
+  private readonly held = new Map<number, { how: Settlement; requeue: boolean } | null>();
+  /** Called when the user makes a settlement that is held. */
+  onHeld: (() => void) | null = null;
   /** Who wants to hear when a delivery is taken back, or `null` if it has been but is still open. */
   private readonly watchers = new Map<number, (() => void)[] | null>();
   /** From when this instance of the channel is known to have had an ack taken by the broker. */
@@ -77,12 +79,24 @@ export class Deliveries {
     for (const tag of tags) if (!this.held.has(tag)) this.held.set(tag, null);
   }
 
-  /** Sends the settlements that were held for `tags`, or for all. */
-  release(tags: readonly number[] = [...this.held.keys()]): void {
+  /** Whether a delivery is unsettled, or its held settlement will requeue it. */
+  mayGoBack(tag: number): boolean {
+    return this.isOpen(tag) || this.held.get(tag)?.requeue === true;
+  }
+
+  /** Sends the settlements that were held for `tags`. */
+  release(tags: readonly number[]): void {
+    const { core } = this.channel;
     for (const tag of tags) {
-      this.held.get(tag)?.();
+      const held = this.held.get(tag);
       this.held.delete(tag);
+      if (held && core?.acks.release(tag)) this.send(core, tag, held.how, held.requeue);
     }
+  }
+
+  /** Sends the held settlements ahead of a close. The close itself requeues, and in order. */
+  releaseForClose(): void {
+    this.release([...this.held.keys()].filter((tag) => !this.mayGoBack(tag)));
   }
 
   /** Calls `takenBack` if the delivery is taken back before it is settled. Returns `false` if it has been. */
@@ -134,7 +148,8 @@ export class Deliveries {
     if (this.held.has(tag)) {
       acks.reserve(tag);
       this.watchers.delete(tag);
-      this.held.set(tag, () => acks.release(tag) && this.send(core, tag, how, requeue));
+      this.held.set(tag, { how, requeue });
+      this.onHeld?.();
     } else this.send(core, tag, how, requeue);
   }
 

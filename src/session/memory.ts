@@ -1,7 +1,7 @@
 import { Fifo } from '../base/fifo.js';
 import type { Waiter } from '../base/waiter.js';
 import type { Outbox } from '../protocol/outbox.js';
-import { outcomeUnknown } from '../protocol/publication.js';
+import { MAX_IN_FLIGHT, outcomeUnknown } from '../protocol/publication.js';
 
 /** A publish without confirms waits while more bytes than this are unwritten. */
 export const UNCONFIRMED_WRITE_LIMIT = 1024 * 1024;
@@ -21,7 +21,7 @@ export class Memory {
 
   /** Whether at most `limit` bytes are unwritten. After a `false`, {@link written} follows up. */
   hasRoom(outbox: Outbox, limit: number): boolean {
-    if (outbox.buffered <= limit) return true;
+    if (outbox.buffered <= limit && this.waiters.length < MAX_IN_FLIGHT) return true;
     this.wantsRoom = true;
     return false;
   }

@@ -204,6 +204,28 @@ describe.concurrent.for([
     ready.open();
     await expectOrder();
   });
+
+  test.for<[string, (channel: AsyncChannel, tag: number) => unknown]>([
+    ['closes the channel', (channel) => channel.close()],
+    ['rejects the message', (channel, tag) => channel.basic_reject(tag)],
+  ])("when a loop's body throws, and the program later %s", async ([, react], t) => {
+    const { queue, channel, finished, addSuccessor, expectOrder } = await declared(t, 9);
+    let tag = 0;
+    const loop = async () => {
+      for await (const [{ delivery_tag }, , body] of channel.consume(queue)) {
+        tag = delivery_tag;
+        if (`${body}` === '0') await addSuccessor();
+        if (`${body}` === '2') throw new Error('Once');
+        finished.push(`${body}`);
+        channel.basic_ack(delivery_tag);
+      }
+    };
+    await expect(loop()).rejects.toThrow('Once');
+    // Time for the successor to start, if leaving the loop lets it.
+    await delay(100);
+    await react(channel, tag);
+    await expectOrder();
+  });
 });
 
 describe.concurrent('running callbacks', () => {
@@ -307,11 +329,29 @@ describe.concurrent('running callbacks', () => {
     expect(await left(7)).toEqual(numbered(7, 3));
   });
 
+  test.for(['connection', 'channel'] as const)(
+    'keep their acks when a drain ends a loop, and the %s is closed after it',
+    async (scope, t) => {
+      const rig = await busy(t);
+      const idle = await rig.stage.queue();
+      const main = (async () => {
+        for await (const _ of rig.channel.consume(idle));
+        await rig[scope].close();
+      })();
+      await rig.stage.reaches(idle, { consumers: 1 });
+      const drained = rig.connection.drain();
+      await delay(50);
+      rig.release();
+      await Promise.all([main, drained]);
+      expect(await rig.left(7)).toEqual(numbered(7, 3));
+    },
+  );
+
   test('are the last to start once draining has been emitted', async (t) => {
     const { connection, signals, release, left } = await busy(t, { prefetch: 10 });
     const heard: unknown[][] = [];
     connection.on('draining', (...args) => void heard.push(args));
-    const drained = connection.drain();
+    const drained = Promise.all([connection.drain(), connection.drain()]);
     release();
     await drained;
     expect([heard, signals.length]).toEqual([[[]], 3]);

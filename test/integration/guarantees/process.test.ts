@@ -210,3 +210,26 @@ test.concurrent(
     expect(growth / MIB).toBeLessThan(24);
   },
 );
+
+test.concurrent('publishes that await their confirm are bounded too', async (t) => {
+  const stage = setup(t);
+  const source = `
+    const connection = await pika.connect(url, { max_buffered_bytes: ${MIB} });
+    const channel = await connection.channel();
+    await channel.basic_publish('', 'nowhere', 'first');
+    let [refusal, count] = [null, 0];
+    const note = (error) => (refusal ??= error);
+    // No turn of the event loop passes, so no confirm is read.
+    for (; !refusal; count++) {
+      channel.basic_publish('', 'nowhere', 'small').catch(note);
+      await null;
+    }
+    console.log(JSON.stringify([refusal.name, count]));
+    process.exit();`;
+  const proxy = await stage.startProxy();
+  const { stdout } = await run(t, proxy.url, '', source).exited;
+  const [name, count] = JSON.parse(stdout);
+  expect(name).toBe('PublishNotSent');
+  expect(count).toBeGreaterThan(50_000);
+  expect(count).toBeLessThan(52_000);
+});
