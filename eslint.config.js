@@ -22,7 +22,7 @@ export default defineConfig(
     },
     plugins: { pika: { rules: { cycles, layers } } },
     rules: {
-      'pika/cycles': 'off',
+      'pika/cycles': 'error',
       'pika/layers': 'error',
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
     },

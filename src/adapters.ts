@@ -2,7 +2,7 @@
  * pika's `pika.adapters` package. Each name is both a value and a type.
  * @module adapters
  */
-import * as channels from './blocking/blocking-channel.js';
+import * as channels from './blocking/blocking-connection.js';
 import * as connections from './blocking/blocking-connection.js';
 import * as messages from './codec/returned-message.js';
 import * as loops from './select/io-loop.js';

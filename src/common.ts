@@ -3,7 +3,7 @@ import { VERSION } from './base/version.generated.js';
 import { DeliveryMode, ExchangeType } from './codec/enums.js';
 import { ExternalCredentials, PlainCredentials, VALID_TYPES } from './parameters/credentials.js';
 
-export { AsyncChannel } from './async/async-channel.js';
+export { AsyncChannel } from './async/async-connection.js';
 export { AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
 export * as exceptions from './base/exceptions.js';
 export { KeyboardInterrupt } from './base/keyboard-interrupt.js';
@@ -73,7 +73,7 @@ export {
   type OfferedMechanisms,
   type PlainCredentialsKeywords,
 } from './parameters/credentials.js';
-export type { RecoveryOptions } from './parameters/recovery-options.js';
+export type { RecoveryOptions } from './parameters/connection-keywords.js';
 export type { ConnectionTarget } from './parameters/resolve.js';
 export { SSLOptions, type SSLOptionsKeywords, type TlsContext } from './parameters/ssl-options.js';
 export { URLParameters } from './parameters/url-parameters.js';

@@ -10,7 +10,7 @@ import * as select from './select/select-connection.js';
 
 export * from './common.js';
 export * as adapters from './adapters.js';
-export { BlockingChannel } from './blocking/blocking-channel.js';
+export { BlockingChannel } from './blocking/blocking-connection.js';
 export { BlockingConnection } from './blocking/blocking-connection.js';
 export { sleep } from './blocking/user-code.js';
 export { BlockingRpcClient } from './rpc/blocking-rpc-client.js';

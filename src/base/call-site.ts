@@ -12,7 +12,7 @@ export function badArgument(error: unknown): unknown {
   return error;
 }
 
-/** Gives a marked error the current stack, up to `top`. Gives whether it was one. */
+/** Replaces a marked error's stack by the current one, up to `top`. Returns whether it was marked. */
 function retrace(error: unknown, top: (error: never) => unknown): boolean {
   if (!badArguments.delete(error as object)) return false;
   (Error as Partial<ErrorConstructor>).captureStackTrace?.(error as object, top);

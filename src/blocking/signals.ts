@@ -8,7 +8,8 @@ import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { endOfTick, now } from '../base/timers.js';
 import { afterExitHook } from '../client/exit-hook.js';
 import { SigintWatcher } from './sigint-watcher.js';
-import { IS_NODE, LONG_BLOCK, warnOfSigtermListener, warnOfStuckWork } from './warnings.js';
+import { IS_NODE } from '../client/node-platform.js';
+import { LONG_BLOCK, warnOfSigtermListener, warnOfStuckWork } from './warnings.js';
 
 type Listener = (...args: unknown[]) => void;
 

@@ -1,11 +1,7 @@
 /** Warnings for what works in Python and cannot on a blocked Node thread. Each is given once. */
 import { createHook } from 'node:async_hooks';
-import { writeSync } from 'node:fs';
-import { isMainThread } from 'node:worker_threads';
 import { now } from '../base/timers.js';
-
-/** Bun and Deno have neither async hooks nor `breakOnSigint`. */
-export const IS_NODE = !('bun' in process.versions) && !('deno' in process.versions);
+import { IS_NODE, nodePlatform } from '../client/node-platform.js';
 
 /** Milliseconds without a turn of the event loop, after which none is expected soon. */
 export const LONG_BLOCK = 1000;
@@ -96,11 +92,5 @@ export function warnOfSigtermListener(): void {
 function warn(code: string, problem: string): void {
   if (warned.has(code)) return;
   warned.add(code);
-  const message = `${problem} ${REMEDY}`;
-  // `process.emitWarning` needs the event loop, and so does a worker thread's `process.stderr`.
-  if (isMainThread && IS_NODE) {
-    process.emit('warning', Object.assign(new Error(message), { name: 'Warning', code }));
-  } else {
-    writeSync(2, `[${code}] Warning: ${message}\n`);
-  }
+  nodePlatform.warn(code, `${problem} ${REMEDY}`);
 }

@@ -9,7 +9,7 @@ import {
   PlainCredentials,
   type CredentialsProvider,
 } from '../parameters/credentials.js';
-import type { RecoveryOptions } from '../parameters/recovery-options.js';
+import type { RecoveryOptions } from '../parameters/connection-keywords.js';
 import { addressOf, recoveryOf } from '../parameters/resolve.js';
 import type { ConnectionCore } from '../protocol/connection-core.js';
 import type { Login } from '../protocol/settings.js';

@@ -8,7 +8,7 @@ import type { AMQPMethod } from '../codec/method.js';
 const SECRET_FIELDS = new Set(['response', 'new_secret', 'challenge', 'client_properties']);
 
 /**
- * Gives a function that logs the frames in one direction of a link. It decodes them afresh, so the
+ * Returns a function that logs the frames in one direction of a link. It decodes them afresh, so the
  * core pays nothing for the log. Bodies and property values are left out.
  */
 export function tapFrames(prefix: string, log: (line: string) => void): (chunk: Buffer) => void {

@@ -9,6 +9,9 @@ import { openWebSocket } from '../transport/websocket.js';
 import { watchExit } from './exit-hook.js';
 import type { Platform } from './platform.js';
 
+/** False on Bun and Deno, which lack async hooks and `breakOnSigint`, among other things. */
+export const IS_NODE = !('bun' in process.versions) && !('deno' in process.versions);
+
 /** Node, and the runtimes that stand in for it. */
 export const nodePlatform: Platform = {
   describe() {
@@ -33,7 +36,7 @@ export const nodePlatform: Platform = {
 
   warn(code, message) {
     // `process.emitWarning` needs the event loop, and so does a worker thread's `process.stderr`.
-    if (isMainThread && !process.versions['bun'] && !process.versions['deno']) {
+    if (isMainThread && IS_NODE) {
       process.emit('warning', Object.assign(new Error(message), { name: 'Warning', code }));
     } else {
       writeSync(2, `[${code}] Warning: ${message}\n`);

@@ -5,7 +5,7 @@ import { VERSION } from '../base/version.generated.js';
 import { encodeTable, type FieldTable } from '../codec/table.js';
 import type { ConnectionParameters } from '../parameters/connection-parameters.js';
 import type { Credentials } from '../parameters/credentials.js';
-import { DEFAULT_RECOVERY, type RecoveryOptions } from '../parameters/recovery-options.js';
+import { DEFAULT_RECOVERY, type RecoveryOptions } from '../parameters/connection-keywords.js';
 import type { Login, Settings } from '../protocol/settings.js';
 import type { SessionOptions } from '../session/session.js';
 

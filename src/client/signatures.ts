@@ -11,14 +11,13 @@ import {
   wrongType,
 } from '../base/checks.js';
 import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
-import { isBytes } from '../codec/field-value.js';
+import { deepCopy, isBytes } from '../codec/field-value.js';
 import {
   BasicProperties,
   type PropertiesInput,
   type PropertiesKeywords,
 } from '../codec/properties.js';
 import { encodeTable, type FieldTable } from '../codec/table.js';
-import { deepCopy } from '../parameters/deep-copy.js';
 import type { Publication } from '../protocol/publication.js';
 import { waiting, type Checks, type WaitingSignature } from './calls.js';
 

@@ -1,5 +1,6 @@
 /** What a field table holds. */
-import type { Buffer } from 'node:buffer';
+import { Buffer } from 'node:buffer';
+import { isPlainObject } from '../base/keywords.js';
 import type { Decimal } from './decimal.js';
 
 /**
@@ -70,4 +71,13 @@ export function isDate(value: unknown): value is Date {
 /** AMQP's timestamps drop the fraction of a second. `NaN` for an invalid `Date`. */
 export function epochSeconds(date: Date): number {
   return Math.floor(date.getTime() / 1000);
+}
+
+/** Copies plain objects, arrays, bytes and dates at every depth. Other objects are shared. */
+export function deepCopy<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(deepCopy) as T;
+  if (isBytes(value)) return Buffer.from(value) as T;
+  if (isDate(value)) return new Date(value.getTime()) as T;
+  if (!isPlainObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, deepCopy(item)])) as T;
 }

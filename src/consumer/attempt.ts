@@ -1,5 +1,5 @@
 /** What a `Consumer` keeps for an unsettled delivery, and for one call of its handler. */
-import type { AsyncChannel } from '../async/async-channel.js';
+import type { AsyncChannel } from '../async/async-connection.js';
 import { onAbort } from '../base/abort.js';
 import { CallTimeout } from '../base/exceptions.js';
 import { clearTimer, setTimer } from '../base/timers.js';

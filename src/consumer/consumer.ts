@@ -1,5 +1,4 @@
-import type { AsyncChannel } from '../async/async-channel.js';
-import { AsyncConnection } from '../async/async-connection.js';
+import { AsyncConnection, type AsyncChannel } from '../async/async-connection.js';
 import { wrongType } from '../base/checks.js';
 import { ChannelWrongStateError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';

@@ -1,7 +1,6 @@
 /** Copies messages between a queue, its holding queues and its dead queue. A copy is always confirmed. */
 import type { Buffer } from 'node:buffer';
-import type { AsyncChannel } from '../async/async-channel.js';
-import type { AsyncConnection } from '../async/async-connection.js';
+import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { UnroutableError } from '../base/exceptions.js';
 import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';

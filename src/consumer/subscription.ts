@@ -1,6 +1,5 @@
 /** What `Consumer` and `RpcServer` share: a queue, a channel of their own, and how both start and end. */
-import type { AsyncChannel } from '../async/async-channel.js';
-import type { AsyncConnection } from '../async/async-connection.js';
+import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { DEFAULT_TIMEOUT } from '../async/deadlines.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import { internalListener } from '../client/events.js';

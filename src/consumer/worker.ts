@@ -1,6 +1,6 @@
 /** Takes a `Consumer`'s messages from their delivery through their checks and the handler. */
 import { Buffer } from 'node:buffer';
-import type { AsyncChannel } from '../async/async-channel.js';
+import type { AsyncChannel } from '../async/async-connection.js';
 import { isThenable, wrongType } from '../base/checks.js';
 import { DoNotRetry } from '../base/exceptions.js';
 import { now } from '../base/timers.js';

@@ -10,10 +10,14 @@ import {
   wrongType,
 } from '../base/checks.js';
 import { isFromObjectPrototype, ownProperties, type Check } from '../base/keywords.js';
-import type { ConnectionSettings, HeartbeatChooser, TcpOptions } from './connection-keywords.js';
+import {
+  recoverySetting,
+  type ConnectionSettings,
+  type HeartbeatChooser,
+  type TcpOptions,
+} from './connection-keywords.js';
 import { ownCredentials, type CredentialsProvider } from './credentials.js';
-import { deepCopy } from './deep-copy.js';
-import { recoverySetting } from './recovery-options.js';
+import { deepCopy } from '../codec/field-value.js';
 import { SSLOptions } from './ssl-options.js';
 
 const IPV6 = /^[\da-f.]*:[\da-f.]*:[\da-f:.]*(%[\w.-]+)?$/i;

@@ -2,10 +2,14 @@
 import { wrongType } from '../base/checks.js';
 import { isPlainObject, ownProperties } from '../base/keywords.js';
 import type { Address } from '../transport/transport.js';
-import type { ConnectionKeywords, TcpOptions } from './connection-keywords.js';
+import {
+  DEFAULT_RECOVERY,
+  type ConnectionKeywords,
+  type RecoveryOptions,
+  type TcpOptions,
+} from './connection-keywords.js';
 import { ConnectionParameters, givenKeywords, keywordsOf } from './connection-parameters.js';
 import { missingAddress } from './parameter-checks.js';
-import { DEFAULT_RECOVERY, type RecoveryOptions } from './recovery-options.js';
 import type { SSLOptions } from './ssl-options.js';
 import { isURL, URLParameters } from './url-parameters.js';
 

@@ -2,7 +2,7 @@ import type { ConnectionOptions, SecureContext } from 'node:tls';
 import { nullable, text, wrongType } from '../base/checks.js';
 import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type { TlsFiles } from '../transport/tls-options.js';
-import { deepCopy } from './deep-copy.js';
+import { deepCopy } from '../codec/field-value.js';
 
 /**
  * Node's TLS options, such as `{ ca, cert, key }`, or a `SecureContext`. `files` names PEM files to

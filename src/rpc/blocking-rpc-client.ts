@@ -1,8 +1,7 @@
 import { atCallSite } from '../base/call-site.js';
 import { wrongType } from '../base/checks.js';
 import { CallTimeout, PublishNotSent } from '../base/exceptions.js';
-import type { BlockingChannel } from '../blocking/blocking-channel.js';
-import { BlockingConnection } from '../blocking/blocking-connection.js';
+import { BlockingConnection, type BlockingChannel } from '../blocking/blocking-connection.js';
 import type { Body, Inactivity } from '../client/channel-keywords.js';
 import { internalListener } from '../client/events.js';
 import { tracing } from '../client/tracing.js';

@@ -1,6 +1,5 @@
 import { Buffer } from 'node:buffer';
-import type { AsyncChannel } from '../async/async-channel.js';
-import { AsyncConnection } from '../async/async-connection.js';
+import { AsyncConnection, type AsyncChannel } from '../async/async-connection.js';
 import { onAbort } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { wrongType } from '../base/checks.js';

@@ -1,4 +1,4 @@
-import type { AsyncChannel } from '../async/async-channel.js';
+import type { AsyncChannel } from '../async/async-connection.js';
 import {
   AMQPConnectionError,
   CallTimeout,

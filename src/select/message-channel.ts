@@ -1,6 +1,6 @@
 import type { Buffer } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
-import type { AsyncChannel } from '../async/async-channel.js';
+import type { AsyncChannel } from '../async/async-connection.js';
 import { callable, text } from '../base/checks.js';
 import { DuplicateConsumerTag, DuplicateGetOkCallback } from '../base/exceptions.js';
 import { Signature } from '../base/keywords.js';

@@ -1,8 +1,14 @@
 import { ADDRCONFIG, lookup, type LookupAddress } from 'node:dns';
 import { isIP, type Socket } from 'node:net';
 import { clearTimer, setTimer, type Timer } from '../base/timers.js';
-import { connectTimedOut, explained, linkError, type LinkError } from './link-error.js';
-import type { Address, Peer } from './transport.js';
+import {
+  connectTimedOut,
+  explained,
+  linkError,
+  type Address,
+  type LinkError,
+  type Peer,
+} from './transport.js';
 
 /** Milliseconds that one address has to itself before the next is tried as well (RFC 8305). */
 const ATTEMPT_DELAY = 250;

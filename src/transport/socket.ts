@@ -1,10 +1,16 @@
 import type { Buffer } from 'node:buffer';
 import { connect as connectTcp, type Socket } from 'node:net';
 import { Connector } from './connector.js';
-import { explained } from './link-error.js';
+import {
+  explained,
+  type Address,
+  type OpenTransport,
+  type Peer,
+  type Transport,
+  type TransportEvents,
+} from './transport.js';
 import { readInPlace, ReadThrottle } from './socket-reading.js';
 import { tlsOptionsOf } from './tls-options.js';
-import type { Address, OpenTransport, Peer, Transport, TransportEvents } from './transport.js';
 
 /** Opens a TCP or TLS socket on the calling thread. */
 export const openSocket: OpenTransport = (address, events) => new SocketTransport(address, events);

@@ -1,7 +1,13 @@
 import { Buffer } from 'node:buffer';
 import { clearTimer, endOfTick, setTimer, type Timer } from '../base/timers.js';
-import { connectTimedOut, explained } from './link-error.js';
-import type { Address, OpenTransport, Transport, TransportEvents } from './transport.js';
+import {
+  connectTimedOut,
+  explained,
+  type Address,
+  type OpenTransport,
+  type Transport,
+  type TransportEvents,
+} from './transport.js';
 
 /** The part of the standard WebSocket that is used here. */
 interface StandardWebSocket {

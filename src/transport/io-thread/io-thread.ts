@@ -1,7 +1,7 @@
 import { Worker } from 'node:worker_threads';
 import { now } from '../../base/timers.js';
 import { permissionFlags, workerOptions } from '../../base/worker-options.js';
-import { explained } from '../link-error.js';
+import { explained } from '../transport.js';
 import { CRASHED, LIVENESS_INTERVAL, type Request } from './shared-link.js';
 import { WORKER_SOURCE } from './worker-source.generated.js';
 

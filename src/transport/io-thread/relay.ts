@@ -1,8 +1,7 @@
 import { Buffer } from 'node:buffer';
 import { clearTimer, now, setTimer, type Timer } from '../../base/timers.js';
-import type { LinkError } from '../link-error.js';
+import type { Address, LinkError, Peer, Transport, TransportEvents } from '../transport.js';
 import { openSocket } from '../socket.js';
-import type { Address, Peer, Transport, TransportEvents } from '../transport.js';
 import { openWebSocket } from '../websocket.js';
 import { Reason } from './notifier.js';
 import { Flag, type SharedLink } from './shared-link.js';

@@ -1,6 +1,5 @@
 import { Buffer } from 'node:buffer';
-import { linkError, type LinkError } from '../link-error.js';
-import type { Address, Peer } from '../transport.js';
+import { linkError, type Address, type LinkError, type Peer } from '../transport.js';
 import { Notifier } from './notifier.js';
 import { Ring } from './ring.js';
 

@@ -1,8 +1,14 @@
 import { Buffer } from 'node:buffer';
 import { now } from '../../base/timers.js';
-import { explained, linkError } from '../link-error.js';
+import {
+  explained,
+  linkError,
+  type Address,
+  type Peer,
+  type Transport,
+  type TransportEvents,
+} from '../transport.js';
 import { withTlsFilesRead } from '../tls-options.js';
-import type { Address, Peer, Transport, TransportEvents } from '../transport.js';
 import { Reason } from './notifier.js';
 import { IoThread } from './io-thread.js';
 import { Flag, LIVENESS_INTERVAL, SharedLink } from './shared-link.js';

@@ -1,7 +1,7 @@
 /** The I/O thread's entry point. The build embeds it, bundled, as a string. */
 import { Buffer } from 'node:buffer';
 import { parentPort, workerData } from 'node:worker_threads';
-import { explained } from '../link-error.js';
+import { explained } from '../transport.js';
 import { Relay } from './relay.js';
 import { CRASHED, LIVENESS_INTERVAL, SharedLink, type Request } from './shared-link.js';
 

@@ -5,7 +5,7 @@ import { isError, optional, text } from '../../../src/base/checks.js';
 import { Signature } from '../../../src/base/keywords.js';
 import { BasicProperties, decodeTable, encodeTable, field } from '../../../src/codec/index.js';
 import { ConnectionParameters } from '../../../src/parameters/connection-parameters.js';
-import { deepCopy } from '../../../src/parameters/deep-copy.js';
+import { deepCopy } from '../../../src/codec/field-value.js';
 import { addressOf, recoveryOf, resolveTarget } from '../../../src/parameters/resolve.js';
 import { SSLOptions } from '../../../src/parameters/ssl-options.js';
 import { ScriptedPeer } from '../../support/scripted-core.js';

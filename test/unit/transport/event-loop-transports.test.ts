@@ -7,9 +7,8 @@ import { createSecureContext, createServer, type TlsOptions } from 'node:tls';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { assertCloneable } from '../../../src/transport/tls-options.js';
 import { openThreadTransport } from '../../../src/transport/io-thread/watched-transport.js';
-import { explained } from '../../../src/transport/link-error.js';
+import { explained, type Address } from '../../../src/transport/transport.js';
 import { openSocket } from '../../../src/transport/socket.js';
-import type { Address } from '../../../src/transport/transport.js';
 import { closedPort, listen, serve, serveEcho } from './loopback.js';
 import { address, Recorder, unevenChunks } from './recorder.js';
 
