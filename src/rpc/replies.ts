@@ -22,7 +22,6 @@ import {
   type PropertiesKeywords,
 } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
-import type { TableInput } from '../codec/table.js';
 import { errorText } from '../consumer/stored-format.js';
 import { discard, resultOf, type AnyChannel, type Steps } from '../consumer/steps.js';
 
@@ -41,13 +40,13 @@ export type RpcResult =
       /** The reply's body. */
       body: Body;
       /** The reply's properties. `correlation_id` is filled in. */
-      properties?: PropertiesInput<TableInput> | null;
+      properties?: PropertiesInput | null;
     }
   | {
       /** A value to send as JSON. It sets `content_type`, unless the properties have one. */
       json: unknown;
       /** The reply's properties. `correlation_id` is filled in. */
-      properties?: PropertiesInput<TableInput> | null;
+      properties?: PropertiesInput | null;
     }
   | null
   | undefined

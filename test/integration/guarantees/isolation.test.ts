@@ -1,7 +1,7 @@
 // An error ends only what caused it.
 import { exceptions, type AsyncChannel } from 'pika-ts';
 import { BasicProperties, frame, spec } from 'pika-ts/codec';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import {
   Api,
   countOf,
@@ -126,6 +126,17 @@ describeBothApis((api) => {
         return bodies.length > 0;
       });
       expect([channel.consumer_tags.length, events.recovery_failed]).toEqual([1, []]);
+    });
+
+    test('is warned of once', async () => {
+      const warnings: string[] = [];
+      const note = ({ message }: Error) => void warnings.push(message);
+      process.on('warning', note);
+      onTestFinished(() => void process.off('warning', note));
+      const { connection, locked, until } = await lockedOut();
+      const errors = new Set<unknown>();
+      await until(() => errors.add(connection.stats().last_error).size > 4);
+      expect(warnings).toEqual([expect.stringContaining(locked)]);
     });
 
     test.runIf(kind === 'queue')(
