@@ -86,7 +86,7 @@ export class Failures {
   async hold(failure: Failure, delay: number): Promise<boolean> {
     const { queue } = this.context.options;
     const { delivery, failures } = failure.entry;
-    const properties = format.retryProperties(queue, delivery, failures);
+    const properties = format.retryProperties(queue, delivery, failures, delay);
     const result = await this.move(failure, format.holdingQueue(queue, delay), properties);
     // Without the header that counts its attempts, it would be retried for ever.
     if (result === 'too large') await this.park(failure);
@@ -185,7 +185,7 @@ export class Failures {
   }
 
   /** Waits for `milliseconds`, or until `signal` aborts or {@link endWaits} is called. */
-  private wait(milliseconds: number, signal: AbortSignal): Promise<void> {
+  wait(milliseconds: number, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return Promise.resolve();
     return new Promise((resolve) => {
       const end = (): void => {

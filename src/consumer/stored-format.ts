@@ -22,6 +22,8 @@ const LEFT_OUT = /^x-((delivery|acquired)-count|death|(first|last)-death-(queue|
 
 /** In characters. At three bytes each, it still fits the smallest frame. */
 const LONGEST_ERROR = 1000;
+/** In milliseconds. A copy that expired before its queue's arguments applied would be dropped. */
+const SHORTEST_EXPIRATION = 10_000;
 const INT32_MAX = 2 ** 31 - 1;
 const PERSISTENT = 2;
 
@@ -82,8 +84,23 @@ function countOf(value: unknown): number {
   return isCount && value > 0 && value < INT32_MAX ? value : 0;
 }
 
-/** The properties of a copy that goes to a holding queue. */
-export function retryProperties(queue: string, delivery: Delivery, attempts: number): Copy {
+/**
+ * The properties of a copy that goes to a holding queue for `milliseconds`. A quorum queue takes
+ * messages a moment before its arguments apply, and expires them only from its head. A copy that
+ * another consumer sends in that moment would block the queue for ever, but for its own expiration.
+ */
+export function retryProperties(
+  queue: string,
+  delivery: Delivery,
+  attempts: number,
+  milliseconds: number,
+): Copy {
+  const copy = countedCopy(queue, delivery, attempts);
+  copy.expiration = String(Math.max(milliseconds, SHORTEST_EXPIRATION));
+  return copy;
+}
+
+function countedCopy(queue: string, delivery: Delivery, attempts: number): Copy {
   const [{ exchange, routing_key }, properties] = delivery;
   const copy = copyOf(queue, properties);
   Object.assign(copy.headers, {
@@ -102,7 +119,7 @@ export function parkedProperties(
   attempts: number,
   reason: unknown,
 ): Copy {
-  const copy = retryProperties(queue, delivery, attempts);
+  const copy = countedCopy(queue, delivery, attempts);
   Object.assign(copy.headers, { [ERROR]: errorText(reason), [PARKED_AT]: new Date() });
   copy.delivery_mode = PERSISTENT;
   return copy;

@@ -16,6 +16,10 @@ import { redeliveries, restore } from './stored-format.js';
 
 /** How many redeliveries past `max_redeliveries` a message may get on account of those ahead of it. */
 const SPARE_REDELIVERIES = 5;
+/** In how many rounds before `max_redeliveries` the messages behind a suspect are moved aside. */
+const RESCUE_ROUNDS = 4;
+/** Milliseconds for which a suspect waits for those messages, which a cluster delivers one by one. */
+const RESCUE_WAIT = 100;
 
 export class Worker {
   lastDeliveryAt: number | null = null;
@@ -27,6 +31,10 @@ export class Worker {
   private busy: { readonly promise: Promise<void>; readonly resolve: () => void } | null = null;
   /** From how many redeliveries on a message is suspected of killing the process, and runs alone. */
   private readonly suspectFrom: number;
+  /** From how many redeliveries on a message is moved aside when a suspect ahead of it runs. */
+  private readonly rescueFrom: number;
+  /** The suspect that is running, or about to. */
+  private suspect: Attempt | null = null;
   /** The deliveries that were held behind a suspect which has been parked. */
   private spared: { readonly channel: AsyncChannel; readonly through: number } | null = null;
 
@@ -43,6 +51,9 @@ export class Worker {
       takenBack: () => this.lost(),
     };
     this.suspectFrom = Math.min(Math.ceil(max_redeliveries / 4), 3);
+    // If it can, this leaves a round in which the suspects ahead of the culprit get through.
+    const rescueFrom = Math.max(this.suspectFrom + 1, max_redeliveries - RESCUE_ROUNDS);
+    this.rescueFrom = context.inPlace ? Infinity : Math.min(rescueFrom, max_redeliveries - 1);
   }
 
   receive(channel: AsyncChannel, delivery: Delivery): void {
@@ -180,8 +191,8 @@ export class Worker {
 
   /**
    * Every message that is held when the process dies counts a redelivery, so those behind the
-   * culprit would reach the limit with it. {@link runAlone} moves them aside in time. Where order
-   * forbids that, they are spared here, and each gets a run.
+   * culprit would reach the limit with it. They are moved aside in time. Where order forbids that,
+   * they are spared the limit, and each gets a run.
    */
   private admitSuspect(entry: Entry): void {
     const { options, inPlace, prefetch } = this.context;
@@ -190,7 +201,8 @@ export class Worker {
     const isSpared = this.spared?.channel === channel && tag <= this.spared.through;
     if (count < options.max_redeliveries + (isSpared ? SPARE_REDELIVERIES : 0)) {
       entry.mode = 'alone';
-      this.scheduler.add(entry);
+      if (this.suspect !== null && this.isAtRisk(entry)) this.moveAside(entry);
+      else this.scheduler.add(entry);
       return;
     }
     if (inPlace && !isSpared) this.spared = { channel, through: tag + prefetch - 1 };
@@ -198,22 +210,30 @@ export class Worker {
     this.refuse(entry, new DoNotRetry(reason));
   }
 
+  private isAtRisk({ delivery }: Entry): boolean {
+    return redeliveries(delivery) >= this.rescueFrom;
+  }
+
+  /** Sends a message through a holding queue, from which it comes back with no redeliveries. */
+  private moveAside(entry: Entry): void {
+    const reason = new Error('It was held behind a message that may kill the process');
+    const delay = retryDelay(this.context.options.retry, 1);
+    this.follow(this.failures.hold(new Failure(entry, reason), delay));
+  }
+
   /** Secures all other work, in case this message kills the process, and only then runs it. */
   private async runAlone(attempt: Attempt): Promise<void> {
     const { context, failures, scheduler } = this;
-    const { retry, schema, max_redeliveries } = context.options;
+    const { schema } = context.options;
     const entry = attempt.first;
     const { channel, signal } = entry;
-    // After a round trip, the broker has the acks so far, and its other deliveries are here.
+    this.suspect = attempt;
+    for (const other of scheduler.remove((one) => this.isAtRisk(one))) this.moveAside(other);
+    // After a round trip, the broker has the acks so far.
     const roundTrip = (): Promise<unknown> =>
       channel.basic_qos({ prefetch_count: context.prefetch, signal }).catch(ignore);
     await roundTrip();
-    const isAtRisk = ({ delivery }: Entry): boolean =>
-      !context.inPlace && redeliveries(delivery) >= max_redeliveries - 1;
-    for (const other of scheduler.remove(isAtRisk)) {
-      const reason = new Error('It was held behind a message that may kill the process');
-      this.follow(failures.hold(new Failure(other, reason), retryDelay(retry, 1)));
-    }
+    if (this.isAtRisk(entry)) await failures.wait(RESCUE_WAIT, signal);
     if (failures.copies.size > 0) await Promise.all(failures.copies).then(roundTrip);
     if (context.state !== 'running' || signal.aborted) {
       if (signal.aborted) entry.giveBack();
@@ -315,6 +335,7 @@ export class Worker {
 
   private finish(attempt: Attempt, hasSlot = true): void {
     attempt.end();
+    if (this.suspect === attempt) this.suspect = null;
     if (hasSlot) this.scheduler.releaseSlot(attempt.entries);
     this.scheduler.releaseKeys(attempt.entries);
     this.active--;

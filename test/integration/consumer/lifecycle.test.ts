@@ -215,6 +215,33 @@ describe.concurrent('endings', () => {
 });
 
 describe.concurrent('messages that kill the process', () => {
+  test('a message that arrives while a suspect runs is moved aside, and loses its count', async (t) => {
+    const stage = setup(t);
+    const queue = await stage.queue(2, { ...QUORUM, 'x-delivery-limit': 12 });
+    const [side, calls] = [await stage.side(), held()];
+    const get = async () => (await until(async () => (await side.basic_get(queue))[0])) as any;
+    for (const { delivery_tag } of [await get(), await get()]) side.basic_reject(delivery_tag);
+    await stage.reaches(queue, { ready: 2 });
+    const [first, late] = [await get(), await get()];
+    side.basic_reject(first.delivery_tag);
+    const { counted } = await consume(t, await stage.connect(), queue, calls.handler, {
+      concurrency: 2,
+      max_redeliveries: 4,
+      retry: quickly(2),
+    });
+    await calls.started(1);
+    side.basic_reject(late.delivery_tag);
+    const holding = `${queue}.retry.10ms`;
+    const other = (await stage.open()).channel;
+    await until(() => other.queue_declare(holding, true).catch(() => false));
+    calls.release();
+    await counted({ acked: 2, retried: 0 });
+    expect(calls.messages.map(({ method, attempt }) => [method.redelivered, attempt])).toEqual([
+      [true, 1],
+      [false, 1],
+    ]);
+  });
+
   test.for([false, true])('only they are parked (in order: %s)', async (inOrder, t) => {
     const stage = setup(t);
     const queue = await stage.queue(8, { ...QUORUM, 'x-delivery-limit': 12 });

@@ -53,11 +53,14 @@ describe.concurrent('batches', () => {
     const [queue, connection] = [await stage.queue(2), await stage.connect()];
     const batches: string[] = [];
     const handler = async (batch: Message[]) => batches.push(await nextTurn(bodiesOf(batch)));
+    // The schema shows when a message has joined the batch.
+    let collected = 0;
+    const schema = { '~standard': { validate: () => ({ value: ++collected }) } };
     const { consumer } = await consume(t, connection, queue, handler, {
       batch: { size: 10, wait: 600 },
+      schema,
     });
-    await until(() => connection.stats().delivered === 2);
-    await nextTurn();
+    await until(() => collected === 2);
     await (ending === 'close' ? consumer.close() : connection.drain());
     await consumer.serve_forever();
     expect([batches, await stage.counts(queue)]).toEqual([['0 1'], { ready: 0, consumers: 0 }]);

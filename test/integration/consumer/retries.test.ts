@@ -72,7 +72,9 @@ describe.concurrent('retries', () => {
         'x-overflow': 'reject-publish',
       };
       await side.queue_declare({ queue: holding, durable: true, arguments: table });
-      expect(await takeAll(stage, holding)).toMatchObject([{ headers: ours(index + 1) }]);
+      expect(await takeAll(stage, holding)).toMatchObject([
+        { headers: ours(index + 1), properties: { expiration: `${ttl}` } },
+      ]);
     }
     const table = { 'x-queue-type': 'quorum', 'x-delivery-limit': 2147483647 };
     await side.queue_declare({ queue: `${queue}.dead`, durable: true, arguments: table });
@@ -99,9 +101,10 @@ headers = {'CC': [other], 'x-death': [death], 'x-delivery-count': 99, 'raw': b'\
 properties = pika.BasicProperties(expiration='600000', user_id='guest', message_id='m', headers=headers)
 channel.basic_publish('amq.direct', queue, '{"a": 1}', properties)`;
     await runPython(['-c', source, stage.url, queue, other], { context: t }).succeeded();
-    const seen: unknown[] = [];
+    const [seen, expirations]: unknown[][] = [[], []];
     const handler = ({ method, attempt, data, body, properties }: pika.ConsumerMessage) => {
       seen.push([attempt, method.exchange, method.routing_key, data, properties.message_id]);
+      expirations.push(properties.expiration);
       // None of this may reach the copy.
       structuredClone(body, { transfer: [body.buffer as ArrayBuffer] });
       properties.message_id = 'changed';
@@ -112,6 +115,7 @@ channel.basic_publish('amq.direct', queue, '{"a": 1}', properties)`;
     });
     await counted({ parked: 1 });
     expect(seen).toEqual([1, 2, 3].map((n) => [n, 'amq.direct', queue, { a: 1 }, 'm']));
+    expect(expirations).toEqual(['600000', null, null]);
     const [parked] = await takeAll(stage, `${queue}.dead`);
     expect(parked).toMatchObject({
       body: '{"a": 1}',
