@@ -164,7 +164,7 @@ channel.basic_publish('amq.direct', queue, '{"a": 1}', properties)`;
     const full = await stage.queue(1, { 'x-max-length': 1, 'x-overflow': 'reject-publish' });
     const [queue, side] = [await stage.queue(['bad', 'fine']), await stage.side()];
     const seen: string[] = [];
-    const handler = ({ body }: pika.ConsumerMessage) => seen.push(`${body}`) > 1 || fail();
+    const handler = ({ body }: pika.ConsumerMessage) => seen.push(`${body}`) === 2 || fail();
     const { counted, failures } = await consume(t, await stage.connect(), queue, handler, {
       retry: { attempts: 1 },
       dead_letter_queue: full,
@@ -173,10 +173,15 @@ channel.basic_publish('amq.direct', queue, '{"a": 1}', properties)`;
     await until(() => failures.length > 0);
     await counted({ acked: 1, parked: 0 });
     expect(failures[0]).toMatchObject({ outcome: 'kept', error: { cause: { name: 'NackError' } } });
-    // A dead queue that has been deleted is declared again.
-    await side.queue_delete(full);
+    await side.basic_get(full, true);
     await counted({ parked: 1 });
     expect([seen, await bodiesIn(stage, full)]).toEqual([['bad', 'fine'], ['bad']]);
+
+    // A dead queue that has been deleted is declared again.
+    await side.queue_delete(full);
+    await stage.fill(queue, ['worse']);
+    await counted({ parked: 2 });
+    expect(await bodiesIn(stage, full)).toEqual(['worse']);
   });
 
   test('requeue_dead moves back what was parked when it began, with fresh attempts', async (t) => {
