@@ -206,7 +206,7 @@ function checkLength(queue: string): string {
   const size = Buffer.byteLength(queue);
   if (size <= LONGEST_NAME) return queue;
   throw new RangeError(
-    `The name is too long: queue '${queue.slice(0, 20)}…${queue.slice(-20)}' would have ` +
+    `The name is too long: queue '${queue.slice(0, 20)}...${queue.slice(-20)}' would have ` +
       `${size} bytes, and the limit is ${LONGEST_NAME}`,
   );
 }

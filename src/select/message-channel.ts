@@ -1,5 +1,4 @@
 import type { Buffer } from 'node:buffer';
-import { randomUUID } from 'node:crypto';
 import type { AsyncChannel } from '../async/async-connection.js';
 import { callable, text } from '../base/checks.js';
 import { DuplicateConsumerTag, DuplicateGetOkCallback } from '../base/exceptions.js';
@@ -147,7 +146,7 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     const { values, callback } = BASIC_CONSUME(args);
     const { driver } = this;
     const { channel } = driver;
-    const tag = values.consumer_tag || `ctag${driver.number}.${randomUUID().replaceAll('-', '')}`;
+    const tag = values.consumer_tag || `ctag${driver.number}.${crypto.randomUUID().replaceAll('-', '')}`;
     if (this.#consumerTags.has(tag)) {
       throw new DuplicateConsumerTag(`This channel already has a consumer '${tag}'`);
     }
