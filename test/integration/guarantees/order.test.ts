@@ -36,12 +36,13 @@ type Stop = (channel: AsyncChannel, connection: AsyncConnection) => Promise<unkn
 
 describe.concurrent('a stream', () => {
   test.for([
-    ['from an offset', { arguments: FROM_FIRST }],
-    ['that the connection does not know to be one', {}],
-  ] as const)('read %s has its failed messages run again, in order', async ([, keywords], t) => {
+    ['from an offset', { arguments: FROM_FIRST }, {}],
+    ['without knowing that it is one', {}, {}],
+    ['with no channel free to ask what it is', {}, { channel_max: 1 }],
+  ] as const)('read %s has its failed messages run again', async ([, keywords, limits], t) => {
     const stage = setup(t);
     const queue = await stage.queue(0, STREAM);
-    const { channel } = await stage.open();
+    const { channel } = await stage.open(limits);
     const handled: string[] = [];
     const failed = new Set<string>();
     await channel.basic_consume(
