@@ -185,11 +185,13 @@ export class CallbackConsumer extends AsyncConsumer {
     this.adapter.pumping.callbackSucceeded();
     const { consumer, channel } = this;
     const tag = delivery[0].delivery_tag;
-    if (this.isStillOurs(tag) && (consumer.queueType === 'stream' || isRecoverable(error))) {
+    const mayBeStream = consumer.queueType === 'stream' || consumer.queueType === 'undecided';
+    if (this.isStillOurs(tag) && (mayBeStream || isRecoverable(error))) {
       this.retryInPlace(error, delivery);
       return;
     }
-    if (channel.deliveries.isOpen(tag)) this.afterDelay(delivery, () => this.giveBack(tag, 'reject'));
+    if (channel.deliveries.isOpen(tag))
+      this.afterDelay(delivery, () => this.giveBack(tag, 'reject'));
     this.next(delivery);
   }
 

@@ -123,10 +123,10 @@ export class ConsumerGroup {
     return waiters.length > 0;
   }
 
-  /** Pauses the consumers that a drain stops. Returns `null` if none of them is running user code. */
-  pauseForDrain(): Promise<void> | null {
+  /** Stops the consumers that a drain stops. Returns `null` if none of them is running user code. */
+  stopForDrain(): Promise<void> | null {
     const stopping = [...this.members].filter(({ stopsOnDrain }) => stopsOnDrain);
-    for (const { consumer } of stopping) this.channel.consumers.pause(consumer);
+    for (const { consumer } of stopping) this.channel.consumers.beginStop(consumer);
     if (stopping.some(({ hasCallback }) => !hasCallback)) this.host.drainEndedLoop = true;
     if (!stopping.some(({ isBusy }) => isBusy)) return null;
     return new Promise((resolve) => this.idleWaiters.push(resolve));

@@ -19,7 +19,7 @@ export interface Drainable {
 }
 
 /**
- * Pauses the consumers, waits for their user code, waits until every call has its outcome, and
+ * Stops handing messages over, waits for their user code, waits until every call has its outcome, and
  * closes. The close decides whether a consumer is cancelled first, and sends the acks that were held.
  */
 export async function drain(
@@ -61,7 +61,7 @@ export async function drain(
 /** Goes round until nothing is left, since running user code may start consumers and make calls. */
 async function finishWork(adapter: AsyncAdapter, target: Drainable): Promise<void> {
   for (let isFlushed = false; ;) {
-    const running = [...target.groups()].flatMap((group) => group.pauseForDrain() ?? []);
+    const running = [...target.groups()].flatMap((group) => group.stopForDrain() ?? []);
     if (running.length === 0 && isFlushed) return;
     await Promise.all(running);
     isFlushed = running.length === 0;

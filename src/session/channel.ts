@@ -34,14 +34,17 @@ export type ChannelState =
   | { readonly kind: 'restarting'; readonly core: ChannelCore }
   /** The broker closed it. It has no number, and reopens for its next call or its consumers. */
   | { readonly kind: 'refused' }
-  /** As `refused`, but a timer has to run first. The error is there if no request caused it. */
-  | { readonly kind: 'backing off'; readonly unrelatedError: Error | null }
+  /**
+   * As `refused`, but a timer has to run first. `unrelatedError` is set if the request on the wire
+   * did not cause the close, and so may be sent again.
+   */
+  | { readonly kind: 'backing_off'; readonly unrelatedError: Error | null }
   /** The user's `channel.close` is on the wire. */
   | { readonly kind: 'closing'; readonly core: ChannelCore }
   | { readonly kind: 'closed'; readonly error: Error };
 
 const WITH_INSTANCE = ['opening', 'open', 'restarting'] as const;
-const WITHOUT_INSTANCE = ['disconnected', 'refused', 'backing off'] as const;
+const WITHOUT_INSTANCE = ['disconnected', 'refused', 'backing_off'] as const;
 
 export const CHANNEL_TRANSITIONS = {
   open: { from: ['disconnected', 'refused'], to: 'opening' },
@@ -49,9 +52,10 @@ export const CHANNEL_TRANSITIONS = {
   restart: { from: ['open'], to: 'restarting' },
   restarted: { from: ['restarting'], to: 'disconnected' },
   'connection lost': { from: WITH_INSTANCE, to: 'disconnected' },
-  'closed by broker': { from: WITH_INSTANCE, to: 'backing off' },
-  'no free number': { from: ['disconnected', 'refused'], to: 'backing off' },
-  'back-off over': { from: ['backing off'], to: 'refused' },
+  'closed by broker': { from: WITH_INSTANCE, to: 'backing_off' },
+  'no free number': { from: ['disconnected', 'refused'], to: 'backing_off' },
+  'back-off over': { from: ['backing_off'], to: 'refused' },
+  'connection lost in back-off': { from: ['backing_off'], to: 'refused' },
   close: { from: ['open'], to: 'closing' },
   end: { from: [...WITH_INSTANCE, ...WITHOUT_INSTANCE, 'closing'], to: 'closed' },
 } as const satisfies Transitions<ChannelState>;
@@ -156,7 +160,7 @@ export class SessionChannel implements ChannelListener {
   }
 
   private get hasNumber(): boolean {
-    return this.state.kind !== 'refused' && this.state.kind !== 'backing off';
+    return this.state.kind !== 'refused' && this.state.kind !== 'backing_off';
   }
 
   // The user's calls
@@ -265,7 +269,7 @@ export class SessionChannel implements ChannelListener {
   }
 
   wasBystanderTo(error: Error): boolean {
-    return this.state.kind === 'backing off' && this.state.unrelatedError === error;
+    return this.state.kind === 'backing_off' && this.state.unrelatedError === error;
   }
 
   /** Takes the next steps that the state allows. It is called whenever one may be possible. */
@@ -274,8 +278,8 @@ export class SessionChannel implements ChannelListener {
     switch (state.kind) {
       case 'disconnected':
       case 'refused':
-      case 'backing off': {
-        const connection = state.kind === 'backing off' ? null : this.host.upCore;
+      case 'backing_off': {
+        const connection = state.kind === 'backing_off' ? null : this.host.upCore;
         if (closeCall !== null && sendQueue.isEmpty) this.end(closedByClient(closeCall.method));
         else if (connection !== null) this.openIfNeeded(connection, null);
         return;
@@ -384,7 +388,7 @@ export class SessionChannel implements ChannelListener {
 
   /** Calls fail, since a blocking one would wait without limit. Consumers wait for a number. */
   private foundNoNumber(error: Error): void {
-    this.move('no free number', { kind: 'backing off', unrelatedError: null });
+    this.move('no free number', { kind: 'backing_off', unrelatedError: null });
     if (this.consumers.needChannel) this.host.retrying(error, this.numberRounds === 0);
     this.sendQueue.fail(error);
     this.backOff(this.numberRounds++);
@@ -439,7 +443,7 @@ export class SessionChannel implements ChannelListener {
     const goesOn = host.recovers && this.closeCall === null;
     const consumer = refused instanceof Basic.Consume ? consumers.resubscribedBy(refused) : null;
     if (goesOn && isTemporary(error)) markRecoverable(error);
-    // A channel that reopens keeps quiet about a close, unless messages may have gone with it.
+    // A later call gets the error only if publishes may have been lost, or the channel ends.
     if (by === 'publish' || core.unanswered > 0 || !goesOn) this.defer(error);
     if (state.kind !== 'opening' && !this.expectsRefusal) host.channelLost(this, error);
     // If the broker refuses to set an instance up, it would refuse the next one too.
@@ -449,7 +453,7 @@ export class SessionChannel implements ChannelListener {
     }
     // A refused publish without confirms has no call of its own, so the waiting request reports it.
     const unrelatedError = refused === null && core.unanswered === 0 ? error : null;
-    this.move('closed by broker', { kind: 'backing off', unrelatedError });
+    this.move('closed by broker', { kind: 'backing_off', unrelatedError });
     host.numbers.release(this.number);
     const holders = this.forgetInstance(core, error);
     if (consumer) consumers.refused(consumer, error);
@@ -467,7 +471,7 @@ export class SessionChannel implements ChannelListener {
     }
     const request = core?.pendingRequest;
     const consumer = request instanceof Basic.Consume ? consumers.resubscribedBy(request) : null;
-    if (state.kind === 'backing off') this.move('back-off over', { kind: 'refused' });
+    if (state.kind === 'backing_off') this.move('connection lost in back-off', { kind: 'refused' });
     else if (core !== null) {
       this.move('connection lost', { kind: 'disconnected' });
       this.forgetInstance(core, error);

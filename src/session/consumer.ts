@@ -45,9 +45,10 @@ export type ConsumerState =
   | { readonly kind: 'failing'; readonly error: Error }
   /** It hands nothing over and its acks are held back, because it is about to be stopped. */
   | {
-      readonly kind: 'paused';
+      readonly kind: 'stopping';
       readonly subscription: Subscription | null;
-      readonly thenCancel: boolean;
+      /** Set if it cancels itself once its user code has ended and `tag`, if any, is settled. */
+      readonly cancelAfter: { readonly tag: number | null } | null;
     }
   /** It waits for the broker to confirm that it is gone. */
   | { readonly kind: 'cancelling'; readonly waiters: ((unhandled: Delivery[]) => void)[] }
@@ -65,9 +66,9 @@ export const CONSUMER_TRANSITIONS = {
   'queue available': { from: ['waiting'], to: 'unsubscribed' },
   resubscribe: { from: ['unsubscribed'], to: 'active' },
   fail: { from: ESTABLISHED, to: 'failing' },
-  pause: { from: [...ESTABLISHED, 'failing'], to: 'paused' },
-  cancel: { from: ['subscribing', 'active', 'paused'], to: 'cancelling' },
-  end: { from: [...NEW, ...ESTABLISHED, 'failing', 'paused', 'cancelling'], to: 'ended' },
+  stop: { from: [...ESTABLISHED, 'failing'], to: 'stopping' },
+  cancel: { from: ['subscribing', 'active', 'stopping'], to: 'cancelling' },
+  end: { from: [...NEW, ...ESTABLISHED, 'failing', 'stopping', 'cancelling'], to: 'ended' },
 } as const satisfies Transitions<ConsumerState>;
 
 type Event = keyof typeof CONSUMER_TRANSITIONS;
@@ -79,14 +80,17 @@ const DELIVERY_OVERHEAD = 600;
 export class Consumer {
   /** Deliveries that have not been handed to the user. */
   readonly backlog = new Fifo<Delivery>();
-  /** `asking` holds the backlog back until the broker has said whether the queue is a stream. */
-  queueType: 'unknown' | 'asking' | 'stream' | 'other' = 'unknown';
+  /**
+   * `asking` holds the backlog back until the broker has said whether the queue is a stream. If it
+   * could not be asked, the type is `undecided`, and only what is safe for both kinds is done.
+   */
+  queueType: 'unknown' | 'asking' | 'undecided' | 'stream' | 'other' = 'unknown';
   readonly position: StreamPosition;
   /** Whether the queue is known to deliver to one consumer at a time, in order. */
   isSingleActive = false;
   /** Messages to give back once the broker has stopped, or they would come straight back. */
   readonly toGiveBack = new Map<number, Settlement>();
-  /** How often in a row a close of the channel has returned its messages. */
+  /** How many closes of the channel in a row have requeued its messages. */
   strikes = 0;
   /** Deliveries that the broker took back while user code was running. */
   private readonly takenBack = new Map<number, 'taken back' | 'settled too late'>();
@@ -116,14 +120,14 @@ export class Consumer {
   get subscription(): Subscription | null {
     const state = this.current;
     const hasOne =
-      state.kind === 'subscribing' || state.kind === 'active' || state.kind === 'paused';
+      state.kind === 'subscribing' || state.kind === 'active' || state.kind === 'stopping';
     return hasOne ? state.subscription : null;
   }
 
   /** Whether the user still wants its messages. */
   get isWanted(): boolean {
     const { kind } = this.current;
-    return kind !== 'paused' && kind !== 'cancelling' && kind !== 'ended';
+    return kind !== 'stopping' && kind !== 'cancelling' && kind !== 'ended';
   }
 
   /** Whether the broker has accepted it once, and it is meant to go on. */

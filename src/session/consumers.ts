@@ -48,7 +48,9 @@ export class Consumers {
     private readonly channel: ConsumingChannel,
     private readonly requests: Requests,
     private readonly deliveries: Deliveries,
-  ) {}
+  ) {
+    deliveries.onHeld = (): void => this.all.forEach((consumer) => this.cancelIfDue(consumer));
+  }
 
   get all(): Consumer[] {
     return [...this.byTag.values()];
@@ -66,7 +68,7 @@ export class Consumers {
   // Subscribing
 
   add(consumer: Consumer, caller: Caller<undefined>): void {
-    for (const other of this.byTag.values()) this.cancelIfDue(other);
+    for (const other of this.byTag.values()) this.cancelIfDue(other, true);
     if (this.byTag.has(consumer.tag)) {
       throw new DuplicateConsumerTag(`This channel already has a consumer '${consumer.tag}'`);
     }
@@ -193,8 +195,8 @@ export class Consumers {
     consumer.queueType = 'asking';
     this.whenTypeIsKnown.set(consumer, []);
     this.host.run(
-      () => isStream(name),
-      (answer) => this.typeIsKnown(consumer, answer ? 'stream' : 'other'),
+      () => askType(name),
+      (type) => this.typeIsKnown(consumer, type),
     );
   }
 
@@ -234,9 +236,9 @@ export class Consumers {
   // Stopping
 
   /** Stops handing messages over, and holds acks back so that the broker sends no more. */
-  pause(consumer: Consumer, thenCancel = false): void {
+  beginStop(consumer: Consumer, cancelAfter: { tag: number | null } | null = null): void {
     if (!consumer.isEstablished && consumer.state.kind !== 'failing') return;
-    consumer.move('pause', { kind: 'paused', subscription: consumer.subscription, thenCancel });
+    consumer.move('stop', { kind: 'stopping', subscription: consumer.subscription, cancelAfter });
     this.deliveries.hold(this.unacked(consumer));
     consumer.sink.wake();
   }
@@ -244,7 +246,7 @@ export class Consumers {
   /** Gives a message back to its queue: now, or after the cancel if the consumer is stopping. */
   giveBack(consumer: Consumer, tag: number, how: Settlement): void {
     const { kind } = consumer.state;
-    if (kind === 'paused' || kind === 'cancelling') consumer.toGiveBack.set(tag, how);
+    if (kind === 'stopping' || kind === 'cancelling') consumer.toGiveBack.set(tag, how);
     else this.deliveries.giveBack(consumer, tag, how);
   }
 
@@ -266,7 +268,7 @@ export class Consumers {
       return;
     }
     if (consumer.isSingleActive && consumer.sink.isBusy) {
-      this.pause(consumer, true);
+      this.beginStop(consumer, { tag: null });
       done([]);
       return;
     }
@@ -291,16 +293,16 @@ export class Consumers {
    * pass that message. Starting another consumer on the channel, or closing it, ends the wait.
    */
   cancelOnceSettled(consumer: Consumer, tag: number): void {
-    this.pause(consumer, true);
-    this.deliveries.onHeld = (): void => {
-      if (!this.deliveries.isOpen(tag)) this.cancelIfDue(consumer);
-    };
+    this.beginStop(consumer, { tag });
   }
 
-  private cancelIfDue(consumer: Consumer): void {
+  private cancelIfDue(consumer: Consumer, evenIfUnsettled = false): void {
     const { state, sink } = consumer;
-    if (state.kind === 'paused' && state.thenCancel && !sink.isBusy)
+    if (state.kind !== 'stopping' || state.cancelAfter === null || sink.isBusy) return;
+    const { tag } = state.cancelAfter;
+    if (evenIfUnsettled || tag === null || !this.deliveries.isOpen(tag)) {
       this.cancel(consumer, () => undefined);
+    }
   }
 
   /**
@@ -310,11 +312,11 @@ export class Consumers {
    */
   stopForClose(): void {
     for (const consumer of this.all) {
-      this.pause(consumer);
+      this.beginStop(consumer);
       const holdsMessages = this.unacked(consumer).some((tag) => this.deliveries.mayGoBack(tag));
       const needsCancel =
         consumer.consume.no_ack || (!holdsMessages && this.hasAcksToSend(consumer));
-      if (needsCancel || consumer.state.kind !== 'paused') this.cancel(consumer, () => undefined);
+      if (needsCancel || consumer.state.kind !== 'stopping') this.cancel(consumer, () => undefined);
     }
   }
 
@@ -406,6 +408,8 @@ export class Consumers {
       const { kind } = consumer.state;
       if (kind === 'active') consumer.move('channel lost', { kind: 'unsubscribed' });
       else if (kind === 'subscribing') consumer.move('repeat call', { kind: 'queued' });
+      else this.cancelIfDue(consumer);
+      if (consumer.queueType === 'undecided') consumer.queueType = 'unknown';
     }
   }
 
@@ -437,8 +441,9 @@ export class Consumers {
   }
 
   /**
-   * The broker has closed the channel, which returned the messages of `holders`. Each round spends
-   * a delivery of those, so it must not go on for ever. Returns the most rounds that any has had.
+   * The broker has closed the channel, which requeued the messages of `holders`. Each close counts
+   * towards those messages' delivery limit, so a consumer gets only a few in a row. Returns the
+   * highest count among the consumers.
    */
   countStrikes(error: Error, holders: Consumer[], publishWasRefused: boolean): number {
     const progress = this.deliveries.takeProgress();
@@ -491,12 +496,11 @@ export class Consumers {
   }
 }
 
-/** A queue whose type cannot be asked counts as no stream, since a stream's rules would drop messages. */
-function* isStream(queue: string): Script<boolean> {
+function* askType(queue: string): Script<Consumer['queueType']> {
   try {
-    return yield* askIsStream(queue);
+    return (yield* askIsStream(queue)) ? 'stream' : 'other';
   } catch {
-    return false;
+    return 'undecided';
   }
 }
 

@@ -17,13 +17,13 @@ export interface DeliveriesHost {
 export class Deliveries {
   /** The channel's consumers, and those that have ended while their user code still runs. */
   readonly consumers = new Set<Consumer>();
-  /** The tags of paused consumers, each with the user's settlement once that has been made. */
+  /** The tags of stopping consumers, each with the user's settlement once that has been made. */
   private readonly held = new Map<number, { how: Settlement; requeue: boolean } | null>();
   /** Called when the user makes a settlement that is held. */
   onHeld: (() => void) | null = null;
   /** Who wants to hear when a delivery is taken back, or `null` if it has been but is still open. */
   private readonly watchers = new Map<number, (() => void)[] | null>();
-  /** From when this instance of the channel is known to have had an ack taken by the broker. */
+  /** The time after which we assume that the broker has processed an ack on this instance. */
   private progressAt = Infinity;
 
   constructor(
@@ -68,7 +68,10 @@ export class Deliveries {
   /** Returns a consumer's delivery to its queue, unless it has been settled or taken back. */
   giveBack(consumer: Consumer, tag: number, how: Settlement): void {
     // A stream keeps its messages anyway, and up to RabbitMQ 3.12 a nack closes the connection.
-    this.channel.core?.acks.giveBack(tag, consumer.queueType === 'stream' ? 'ack' : how);
+    // If the queue may be one, the message stays unacked, and goes back when the channel closes.
+    const { queueType } = consumer;
+    if (queueType !== 'undecided')
+      this.channel.core?.acks.giveBack(tag, queueType === 'stream' ? 'ack' : how);
     this.takeBack(tag);
   }
 

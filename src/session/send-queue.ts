@@ -44,7 +44,7 @@ interface Entry {
 export class SendQueue {
   publishCount = 0;
   private readonly entries = new Fifo<Entry>();
-  /** Calls that a lost connection left unanswered. They go before all the others. */
+  /** Calls to repeat after a lost connection or an unrelated close. They go before all others. */
   private repeats: { turn: number; entry: Entry }[] = [];
   private turns = 0;
 

@@ -12,9 +12,8 @@ type Table = Record<string, { from: readonly string[]; to: string }>;
 
 /** `end` leads from everywhere, so it is drawn once. */
 function diagramOf({ end, ...events }: Table, start: string) {
-  const id = (state: string) => state.replace(' ', '_');
   const arrows = Object.entries(events).flatMap(([event, { from, to }]) =>
-    from.map((state) => `  ${id(state)} --> ${id(to)}: ${event}`),
+    from.map((state) => `  ${state} --> ${to}: ${event}`),
   );
   const lines = ['stateDiagram-v2', `  [*] --> ${start}`, ...arrows];
   return ['```mermaid', ...lines, `  any_state --> ${end!.to}: end`, '```'].join('\n');

@@ -227,6 +227,28 @@ describe.concurrent.for([
     await react(channel, tag);
     await expectOrder();
   });
+
+  test('when two loops on one channel are left, and their messages acked later', async (t) => {
+    const { queue, channel, finished, addSuccessor, expectOrder } = await declared(t, 3);
+    const other = uniqueName();
+    await channel.queue_declare(other, { durable: true, arguments: { ...type, ...SINGLE_ACTIVE } });
+    await channel.basic_publish('', other, 'other');
+    const tags: number[] = [];
+    for await (const [first] of channel.consume(queue)) {
+      for await (const [second] of channel.consume(other)) {
+        tags.push(first.delivery_tag, second.delivery_tag);
+        break;
+      }
+      break;
+    }
+    await addSuccessor();
+    finished.push('0');
+    for (const tag of tags) channel.basic_ack(tag);
+    await until(() => channel.consumer_tags.length === 0);
+    // A classic queue starts a successor at a close, but after a bare cancel only at its next event.
+    await channel.close();
+    await expectOrder();
+  });
 });
 
 describe.concurrent('running callbacks', () => {
