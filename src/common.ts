@@ -58,10 +58,10 @@ export type {
   StandardSchema,
 } from './consumer/message.js';
 export type {
-  ConnectionArguments,
   ConnectionKeywords,
   ConnectionSettings,
   HeartbeatChooser,
+  LaterConnectionArguments,
   TcpOptions,
 } from './parameters/connection-keywords.js';
 export { ConnectionParameters } from './parameters/connection-parameters.js';

@@ -43,24 +43,6 @@ export interface PropertiesKeywords<Headers = FieldTable> {
 /** What a publish takes as its properties: a `BasicProperties`, or a plain object with its keys. */
 export type PropertiesInput<Headers = FieldTable> = BasicProperties | PropertiesKeywords<Headers>;
 
-/** The properties in pika's positional order. */
-export type PropertiesPositional = [
-  content_type?: string | null,
-  content_encoding?: string | null,
-  headers?: TableInput | null,
-  delivery_mode?: number | null,
-  priority?: number | null,
-  correlation_id?: string | null,
-  reply_to?: string | null,
-  expiration?: string | null,
-  message_id?: string | null,
-  timestamp?: number | bigint | Date | null,
-  type?: string | null,
-  user_id?: string | null,
-  app_id?: string | null,
-  cluster_id?: string | null,
-];
-
 /** What received properties were on arrival, as far as sending them again needs to know. */
 export interface PropertiesSource {
   readonly unusedFlags: number;
@@ -164,16 +146,34 @@ export class BasicProperties {
    * `new BasicProperties({ content_type: 'text/plain', delivery_mode: 2 })`.
    * @throws TypeError for an unknown keyword, naming the nearest valid one.
    */
-  constructor(keywords?: PropertiesKeywords<TableInput>);
-  /** By position, in pika's order. A last plain object is always the keywords, never `headers`. */
-  constructor(...args: PropertiesPositional);
-  /** Some by position, and the rest as keywords. */
+  constructor(content_type?: string | null | PropertiesKeywords<TableInput>);
+  /** Takes the first properties by position, in pika's order, and the rest as keywords. */
   constructor(
-    content_type: string | null,
-    ...args: [
-      ...positional: PropertiesPositional[number][],
-      keywords: PropertiesKeywords<TableInput>,
-    ]
+    content_type: string | null | undefined,
+    content_encoding: string | null | undefined | PropertiesKeywords<TableInput>,
+  );
+  /** A last plain object is always the keywords, never `headers`. */
+  constructor(
+    content_type: string | null | undefined,
+    content_encoding: string | null | undefined,
+    keywords: PropertiesKeywords<TableInput> | null | undefined,
+  );
+  constructor(
+    content_type: string | null | undefined,
+    content_encoding: string | null | undefined,
+    headers: TableInput | null | undefined,
+    delivery_mode: number | null | PropertiesKeywords<TableInput> | undefined,
+    priority?: number | null | PropertiesKeywords<TableInput>,
+    correlation_id?: string | null | PropertiesKeywords<TableInput>,
+    reply_to?: string | null | PropertiesKeywords<TableInput>,
+    expiration?: string | null | PropertiesKeywords<TableInput>,
+    message_id?: string | null | PropertiesKeywords<TableInput>,
+    timestamp?: number | bigint | Date | null | PropertiesKeywords<TableInput>,
+    type?: string | null | PropertiesKeywords<TableInput>,
+    user_id?: string | null | PropertiesKeywords<TableInput>,
+    app_id?: string | null | PropertiesKeywords<TableInput>,
+    cluster_id?: string | null | PropertiesKeywords<TableInput>,
+    keywords?: PropertiesKeywords<TableInput>,
   );
   constructor(...args: unknown[]) {
     this.content_type = null;

@@ -25,12 +25,7 @@ export { FrameReader } from './frame-reader.js';
 export * as frame from './frame.js';
 export { MAX_BODY_SIZE, MAX_FRAME_SIZE, MAX_TABLE_DEPTH } from './limits.js';
 export { AMQPMethod } from './method.js';
-export {
-  BasicProperties,
-  type PropertiesInput,
-  type PropertiesKeywords,
-  type PropertiesPositional,
-} from './properties.js';
+export { BasicProperties, type PropertiesInput, type PropertiesKeywords } from './properties.js';
 export type * from './table-types.js';
 export * as spec from './spec.js';
 export { decodeTable, encodeTable, TypedField, type FieldTable, type FieldValue } from './table.js';

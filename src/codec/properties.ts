@@ -12,7 +12,6 @@ export {
   BasicProperties,
   type PropertiesInput,
   type PropertiesKeywords,
-  type PropertiesPositional,
 } from './basic-properties.js';
 
 /** Reads the flags, then the properties. The result keeps no reference to the reader's bytes. */

@@ -81,19 +81,20 @@ type Positional<Names extends readonly (keyof ConnectionKeywords)[]> = {
 
 /** Each prefix of `Names` by position, followed by the remaining parameters as keywords. */
 type PrefixThenKeywords<Names extends readonly (keyof ConnectionKeywords)[]> =
-  | [...positional: Positional<Names>, keywords?: Omit<ConnectionKeywords, Names[number]>]
+  | [
+      ...positional: Positional<Names>,
+      keywords?: Omit<
+        ConnectionKeywords,
+        'host' | 'port' | 'virtual_host' | 'credentials' | 'channel_max' | Names[number]
+      >,
+    ]
   | (Names extends readonly [...infer Shorter extends (keyof ConnectionKeywords)[], unknown]
       ? PrefixThenKeywords<Shorter>
       : never);
 
-/** The arguments of `ConnectionParameters`: any positional prefix, then keywords. */
-export type ConnectionArguments = PrefixThenKeywords<
+/** The arguments of `ConnectionParameters` after `channel_max`: any by position, then keywords. */
+export type LaterConnectionArguments = PrefixThenKeywords<
   [
-    host: 'host',
-    port: 'port',
-    virtual_host: 'virtual_host',
-    credentials: 'credentials',
-    channel_max: 'channel_max',
     frame_max: 'frame_max',
     heartbeat: 'heartbeat',
     ssl_options: 'ssl_options',

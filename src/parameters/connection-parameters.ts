@@ -1,7 +1,7 @@
 import { defineProperty, inspectAsString } from '../base/inspect.js';
 import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type {
-  ConnectionArguments,
+  LaterConnectionArguments,
   ConnectionKeywords,
   ConnectionSettings,
 } from './connection-keywords.js';
@@ -115,9 +115,35 @@ export class ConnectionParameters {
    * Takes any of the parameters as keywords. An unknown keyword is a `TypeError`, and so is a
    * `host` that is empty or explicitly `undefined`.
    */
-  constructor(keywords?: ConnectionKeywords);
+  constructor(host?: string | ConnectionKeywords);
   /** Takes pika's parameters in pika's order, as many as you like, and then the rest as keywords. */
-  constructor(...args: ConnectionArguments);
+  constructor(
+    host: string | undefined,
+    port: number | string | undefined | Omit<ConnectionKeywords, 'host'>,
+  );
+  constructor(
+    host: string | undefined,
+    port: number | string | undefined,
+    virtual_host: string | undefined | Omit<ConnectionKeywords, 'host' | 'port'>,
+  );
+  constructor(
+    host: string | undefined,
+    port: number | string | undefined,
+    virtual_host: string | undefined,
+    credentials:
+      | ConnectionKeywords['credentials']
+      | Omit<ConnectionKeywords, 'host' | 'port' | 'virtual_host'>,
+  );
+  constructor(
+    host: string | undefined,
+    port: number | string | undefined,
+    virtual_host: string | undefined,
+    credentials: ConnectionKeywords['credentials'],
+    channel_max:
+      | ConnectionKeywords['channel_max']
+      | Omit<ConnectionKeywords, 'host' | 'port' | 'virtual_host' | 'credentials'>,
+    ...rest: LaterConnectionArguments
+  );
   constructor(...args: unknown[]) {
     const given = givenKeywords(args);
     if (given.host === undefined && mentionsHost(args)) throw missingAddress("'host'", 'undefined');

@@ -74,16 +74,11 @@ export class PlainCredentials implements Credentials {
 
   /** Throws a `TypeError` unless the name and the password are strings. */
   constructor(keywords: PlainCredentialsKeywords);
-  constructor(username: string, keywords: Omit<PlainCredentialsKeywords, 'username'>);
+  constructor(username: string, password: string | Omit<PlainCredentialsKeywords, 'username'>);
   constructor(
     username: string,
     password: string,
-    keywords?: Omit<PlainCredentialsKeywords, 'username' | 'password'>,
-  );
-  constructor(
-    username: string,
-    password: string,
-    erase_on_connect?: boolean,
+    erase_on_connect: boolean | Omit<PlainCredentialsKeywords, 'username' | 'password'> | undefined,
     keywords?: Pick<PlainCredentialsKeywords, 'expires_in'>,
   );
   constructor(...args: unknown[]) {

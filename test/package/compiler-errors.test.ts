@@ -33,6 +33,9 @@ const CALLS = [
   ['channel.basic_ack', '1'],
   ['channel.basic_nack', '1', 'true'],
   ['channel.basic_reject', '1'],
+  ['new pika.ConnectionParameters', "'host'", '5672', "'/'", "new pika.PlainCredentials('a', 'b')"],
+  ['new pika.PlainCredentials', "'user'", "'password'", 'true'],
+  ['new pika.BasicProperties', "'text/plain'", 'null', '{ a: 1 }', '2', '1'],
   ['connection.channel', '1'],
   ['connection.update_secret', "'token'", "'why'"],
   ['connection.close', '200', "'done'"],
@@ -93,7 +96,7 @@ const SHARED_FORMS = FORMS.slice(0, FORMS.indexOf('// One API only')).replace(
 
 function mistakesIn(api: string) {
   const declarations =
-    `import type * as pika from 'pika-ts'; declare const connection: pika.${api}Connection; ` +
+    `import * as pika from 'pika-ts'; declare const connection: pika.${api}Connection; ` +
     `declare const channel: pika.${api}Channel;`;
   return [declarations, ...WRONG_CALLS.map(([call]) => `${call};`)].join('\n');
 }

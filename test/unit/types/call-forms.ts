@@ -287,6 +287,15 @@ new pika.BlockingConnection(new pika.ConnectionParameters('localhost'));
 new pika.BlockingConnection({ parameters: new pika.URLParameters('amqp://localhost') });
 new pika.ConnectionParameters({ credentials, virtual_host: '/', host: 'localhost' });
 new pika.ConnectionParameters('localhost', '5672', '/', credentials, { heartbeat_interval: 5 });
+new pika.ConnectionParameters('localhost', 5672, '/', credentials);
+new pika.ConnectionParameters('localhost', 5672, '/', { credentials });
+new pika.ConnectionParameters('localhost', 5672, '/', credentials, 10, 4096, 5, { locale: 'C' });
+new pika.PlainCredentials('user', 'password', true, { expires_in: 1 });
+new pika.PlainCredentials('user', { password: 'password' });
+// @ts-expect-error: no password
+new pika.PlainCredentials('user');
+// @ts-expect-error: doubled keyword
+new pika.ConnectionParameters('localhost', 5672, '/', credentials, 10, 4096, { port: 1 });
 // @ts-expect-error: doubled keyword
 new pika.ConnectionParameters('localhost', { host: 'other' });
 // @ts-expect-error: unknown keyword
@@ -294,6 +303,9 @@ new pika.ConnectionParameters({ hostname: 'localhost' });
 
 new pika.BasicProperties({ delivery_mode: pika.DeliveryMode.Persistent, headers: { a: [1n] } });
 new pika.BasicProperties('text/plain', { delivery_mode: 2 });
+new pika.BasicProperties('text/plain', null, trace, 2);
+// @ts-expect-error: a last plain object is the keywords
+new pika.BasicProperties('text/plain', null, { id: 'a' });
 // @ts-expect-error: it must be a string, as in pika
 new pika.BasicProperties({ expiration: 60000 });
 // @ts-expect-error: unknown keyword
