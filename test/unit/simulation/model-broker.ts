@@ -1,5 +1,5 @@
 // The state of a broker that connections share: exchanges, queues, bindings and messages.
-import type { FieldTable } from '../../../src/codec/index.js';
+import { BasicProperties, type FieldTable } from '../../../src/codec/index.js';
 import { ModelQueue, type Message, type Subscription } from './model-queue.js';
 
 /** Closes a channel. */
@@ -103,6 +103,7 @@ export class ModelBroker {
 
   declareQueue(name: string, owner: object | null, autoDelete: boolean, settings: FieldTable = {}) {
     const queue = new ModelQueue(name, owner, autoDelete, settings);
+    if (this.version === '3.10.8') queue.ttlAppliesAt = this.now + 10;
     this.queues.set(name, queue);
     return queue;
   }
@@ -171,14 +172,17 @@ export class ModelBroker {
     const exchange = settings['x-dead-letter-exchange'] as string | undefined;
     if (exchange === undefined || type === 'stream') return;
     const key = (settings['x-dead-letter-routing-key'] ?? name) as string;
-    for (const target of this.route(exchange, key)) target.enqueue(message, this.now);
+    const properties = new BasicProperties(message.properties);
+    properties.expiration = null;
+    for (const target of this.route(exchange, key)) {
+      target.enqueue({ body: message.body, properties }, this.now);
+    }
   }
 
-  /** Dead-letters the messages that have outlived their queue's `x-message-ttl`. */
+  /** Dead-letters the messages that have expired. One that has not holds up those behind it. */
   expireMessages() {
     for (const queue of this.queues.values()) {
-      const ttl = Number(queue.settings['x-message-ttl'] ?? Infinity);
-      while (queue.ready.length > 0 && queue.ready[0]!.enqueuedAt + ttl <= this.now) {
+      while (queue.ready.length > 0 && queue.ready[0]!.expiresAt <= this.now) {
         this.deadLetter(queue, queue.ready.shift()!);
       }
     }

@@ -10,7 +10,7 @@ export interface Content {
 export interface Message extends Content {
   /** Its place in the queue, to which a requeue returns it. In a stream, its offset. */
   offset: number;
-  enqueuedAt: number;
+  expiresAt: number;
   redelivered: boolean;
   /** The returns that count towards a quorum queue's delivery limit. */
   deliveryCount: number;
@@ -35,6 +35,8 @@ export class ModelQueue {
   /** The messages that no consumer holds. A stream keeps all of its messages here. */
   readonly ready: Message[] = [];
   isDown = false;
+  /** A new quorum queue of RabbitMQ 3.10 can take a message before its `x-message-ttl` applies. */
+  ttlAppliesAt = 0;
   private nextOffset = 0;
 
   constructor(
@@ -53,7 +55,9 @@ export class ModelQueue {
 
   enqueue({ body, properties }: Content, now: number) {
     const offset = this.nextOffset++;
-    const history = { enqueuedAt: now, redelivered: false, deliveryCount: 0 };
+    const queueTtl = now < this.ttlAppliesAt ? null : this.settings['x-message-ttl'];
+    const ttl = Math.min(Number(queueTtl ?? Infinity), Number(properties.expiration ?? Infinity));
+    const history = { expiresAt: now + ttl, redelivered: false, deliveryCount: 0 };
     this.ready.push({ body, properties, offset, ...history });
   }
 
