@@ -100,8 +100,6 @@ export class Worker extends Process {
         if (this.state === 'starting') this.state = 'consuming';
         // An error of the loop's own body is not the library's to mend.
         await this.handle(body).catch((cause: unknown) => {
-          // Leaving a loop with the message unsettled lets a successor start on the next one.
-          if (queue === 'single active') channel.basic_reject(method.delivery_tag);
           throw new HandlerError('The loop threw', { cause });
         });
         this.ack(method.delivery_tag, body);
