@@ -42,6 +42,7 @@ export class ConsumerGroup {
   /** A failure that came while nobody waited. It is an unhandled rejection until somebody does. */
   private unheard: Promise<never> | null = null;
   private latest: Failure | null = null;
+  private hasBegunDrain = false;
 
   constructor(
     private readonly host: GroupHost,
@@ -63,7 +64,7 @@ export class ConsumerGroup {
 
   /** Whether a drain is waiting for user code of this channel. */
   get isDraining(): boolean {
-    return this.idleWaiters.length > 0;
+    return this.hasBegunDrain && [...this.members].some((one) => one.stopsOnDrain && one.isBusy);
   }
 
   add(member: Member): void {
@@ -77,6 +78,7 @@ export class ConsumerGroup {
 
   /** A consumer that has been stopped has finished its user code. */
   idle(member: Member): void {
+    if (this.hasBegunDrain && !member.hasCallback) this.host.drainEndedLoop = true;
     if (member.consumer.state.kind === 'ended') this.members.delete(member);
     if (this.members.size === 0) this.host.groups.delete(this);
     this.changed();
@@ -125,9 +127,11 @@ export class ConsumerGroup {
 
   /** Stops the consumers that a drain stops. Returns `null` if none of them is running user code. */
   stopForDrain(): Promise<void> | null {
+    this.hasBegunDrain = true;
     const stopping = [...this.members].filter(({ stopsOnDrain }) => stopsOnDrain);
     for (const { consumer } of stopping) this.channel.consumers.beginStop(consumer);
-    if (stopping.some(({ hasCallback }) => !hasCallback)) this.host.drainEndedLoop = true;
+    // A loop whose body is running has not ended yet, and that body may itself await a close.
+    if (stopping.some((one) => !one.hasCallback && !one.isBusy)) this.host.drainEndedLoop = true;
     if (!stopping.some(({ isBusy }) => isBusy)) return null;
     return new Promise((resolve) => this.idleWaiters.push(resolve));
   }

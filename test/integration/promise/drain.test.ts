@@ -86,6 +86,54 @@ onBothTransports((setup) => {
     },
   );
 
+  test.for(['channel', 'connection'] as const)(
+    "a loop's body that closes its %s does not wait for the drain that waits for it",
+    async (closed, t) => {
+      const stage = setup(t);
+      const queue = await stage.queue(2);
+      const opened = await stage.open();
+      const { connection, channel } = opened;
+      let drained;
+      for await (const [method] of channel.consume(queue)) {
+        drained = connection.drain({ timeout: 3 });
+        channel.basic_ack(method.delivery_tag);
+        await opened[closed].close();
+      }
+      await drained;
+      await stage.reaches(queue, { ready: 1 });
+    },
+  );
+
+  test.for(['channel', 'connection'] as const)(
+    'closing the %s after a busy loop keeps the acks of callbacks on two channels',
+    async (closed, t) => {
+      const stage = setup(t);
+      const [queue, looped] = [await stage.queue(2), await stage.queue(1)];
+      const opened = await stage.open();
+      const { connection, channel } = opened;
+      const release = gate();
+      let started = 0;
+      for (const one of [channel, await connection.channel()]) {
+        await one.basic_consume(queue, async (_, method) => {
+          started++;
+          await release;
+          one.basic_ack(method.delivery_tag);
+        });
+      }
+      await until(() => started === 2);
+      let drained;
+      for await (const [method] of channel.consume(looped)) {
+        drained = connection.drain();
+        channel.basic_ack(method.delivery_tag);
+      }
+      const ended = opened[closed].close();
+      await stage.reaches(queue, { ready: 0, consumers: 2 });
+      release.open();
+      await Promise.all([drained, ended]);
+      await stage.reaches(queue, { ready: 0, consumers: 0 });
+    },
+  );
+
   test('a program that drains on SIGTERM finishes its work and exits', async (t) => {
     const stage = setup(t);
     const queue = await stage.queue(10);
