@@ -20,6 +20,8 @@ const SPARE_REDELIVERIES = 5;
 const RESCUE_ROUNDS = 4;
 /** Milliseconds for which a suspect waits for those messages, which a cluster delivers one by one. */
 const RESCUE_WAIT = 100;
+/** Milliseconds after a loss during which a message's redeliveries may be due to such losses. */
+const AFTER_LOSS = 10_000;
 
 export class Worker {
   lastDeliveryAt: number | null = null;
@@ -33,6 +35,7 @@ export class Worker {
   private readonly suspectFrom: number;
   /** From how many redeliveries on a message is moved aside when a suspect ahead of it runs. */
   private readonly rescueFrom: number;
+  private lostAt = -Infinity;
   /** The suspect that is running, or about to. */
   private suspect: Attempt | null = null;
   /** The deliveries that were held behind a suspect which has been parked. */
@@ -118,6 +121,7 @@ export class Worker {
 
   /** The broker has taken its deliveries back. Unless it is a stream, it will deliver them again. */
   lost(): void {
+    this.lostAt = now();
     if (!this.context.isStream) this.giveBackWaiting();
     this.update();
   }
@@ -207,7 +211,9 @@ export class Worker {
     }
     if (inPlace && !isSpared) this.spared = { channel, through: tag + prefetch - 1 };
     const reason = `The message was redelivered ${count} times, so it may be killing its consumers`;
-    this.refuse(entry, new DoNotRetry(reason));
+    // A flapping connection raises the count too, and that costs the message only one attempt.
+    const mayBeInnocent = now() - this.lostAt < AFTER_LOSS;
+    this.refuse(entry, mayBeInnocent ? new Error(reason) : new DoNotRetry(reason));
   }
 
   private isAtRisk({ delivery }: Entry): boolean {

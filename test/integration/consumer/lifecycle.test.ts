@@ -242,6 +242,23 @@ describe.concurrent('messages that kill the process', () => {
     ]);
   });
 
+  test('a message that only met lost connections is retried, not parked', async (t) => {
+    const stage = setup(t);
+    const queue = await stage.queue(1, QUORUM);
+    const proxy = await stage.startProxy();
+    const connection = await stage.connect({}, proxy.url);
+    const handler = async ({ attempt, signal }: Message) => {
+      if (attempt > 1) return;
+      proxy.reset();
+      await until(() => signal.aborted);
+    };
+    const keywords = { max_redeliveries: 2, retry: quickly(2) };
+    const { outcomes, counted } = await consume(t, connection, queue, handler, keywords);
+    await until(() => outcomes().length > 0);
+    expect(outcomes()).toEqual(['retried']);
+    await counted({ acked: 1, parked: 0 });
+  });
+
   test.for([false, true])('only they are parked (in order: %s)', async (inOrder, t) => {
     const stage = setup(t);
     const queue = await stage.queue(8, { ...QUORUM, 'x-delivery-limit': 12 });
