@@ -17,6 +17,9 @@ import { Pumping } from './pumping.js';
 /** Milliseconds for which the library's loops run before they let the event loop have a turn. */
 const TURN_LENGTH = 5;
 
+/** Milliseconds between readings of the clock, below which publishes are in a tight loop. */
+const TIGHT_LOOP = 0.05;
+
 export const DONE = Promise.resolve();
 
 /** Waits with promises, runs user code from the event loop, and writes once a tick. */
@@ -28,6 +31,9 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   readonly pumping = new Pumping();
   private readonly deadlines = new Deadlines(this.session, () => this.send());
   private flushIsPlanned = false;
+  /** The clock as a publish last read it, and how many more publishes may use that reading. */
+  private publishTime = 0;
+  private publishTimeUses = 0;
   private timer: Timer | undefined;
   private timerAt = Infinity;
   private turnEnds = 0;
@@ -63,7 +69,7 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     timeout: number | null,
     signal: AbortSignal | null,
   ): Promise<void> {
-    const now = this.now();
+    const now = this.nowForPublish();
     signal?.throwIfAborted();
     channel.assertUsable();
     if (now > this.timerAt) this.session.checkForStall(now);
@@ -142,6 +148,14 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     // At once, so that no timer is left when `close()` resolves.
     if (this.session.isClosed) this.setTimer();
     this.send();
+  }
+
+  /** Reading the clock is a tenth of a small publish, so in a tight loop eight share a reading. */
+  private nowForPublish(): number {
+    if (this.flushIsPlanned && this.publishTimeUses-- > 0) return this.publishTime;
+    const now = this.now();
+    this.publishTimeUses = now - this.publishTime < TIGHT_LOOP ? 7 : 0;
+    return (this.publishTime = now);
   }
 
   private follow<T>(

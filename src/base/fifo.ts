@@ -14,7 +14,7 @@ export class Fifo<T> {
     const item = this.items[this.head];
     this.items[this.head] = undefined;
     this.head = (this.head + 1) & (this.items.length - 1);
-    // Gives back the room that a burst took.
+    // Frees the room that a burst took.
     if (--this.length === 0 && this.items.length > 4096) this.resize(8);
     return item;
   }
@@ -28,7 +28,7 @@ export class Fifo<T> {
     this.items[(this.head + index) & (this.items.length - 1)] = item;
   }
 
-  /** Empties the queue and gives what it held. */
+  /** Empties the queue and returns what it held. */
   takeAll(): T[] {
     return Array.from({ length: this.length }, () => this.shift() as T);
   }

@@ -481,6 +481,8 @@ export abstract class BaseChannel<A extends Api> {
   ): Answer<A, void>;
   basic_publish(...args: unknown[]): unknown {
     try {
+      const usual = tracing.tracer === null ? signatures.usualPublication(args) : null;
+      if (usual !== null) return this.publish(usual, null, null);
       const values = this.adapter.binderOf(signatures.BASIC_PUBLISH).arrange(args);
       const publication = signatures.publicationOf(values);
       const timeout = values[6] === undefined ? null : timeoutCheck(values[6], 'timeout');

@@ -48,12 +48,43 @@ export function messageProperties(value: unknown, name: string): PropertiesInput
 /** Checks the arguments of {@link BASIC_PUBLISH}. It does so without a loop, for speed. */
 export function publicationOf(values: readonly unknown[]): Publication {
   if (values[5] !== undefined) return jsonPublicationOf(values);
+  return checkPublication(values[0], values[1], values[2], values[3], values[4]);
+}
+
+/**
+ * Returns the message of a call that has only a literal with the usual keywords, and otherwise `null`.
+ * That spares the commonest call a look-up for each keyword, and an array.
+ */
+export function usualPublication(args: readonly unknown[]): Publication | null {
+  const keywords = args[0] as Record<string, unknown> | null | undefined;
+  if (args.length !== 1 || keywords?.constructor !== Object) return null;
+  let exchange, routingKey, body, properties, mandatory;
+  for (const name in keywords) {
+    if (!Object.prototype.hasOwnProperty.call(keywords, name)) return null;
+    const value = keywords[name];
+    if (name === 'exchange') exchange = value;
+    else if (name === 'routing_key') routingKey = value;
+    else if (name === 'body') body = value;
+    else if (name === 'properties') properties = value;
+    else if (name === 'mandatory') mandatory = value;
+    else return null;
+  }
+  return checkPublication(exchange, routingKey, body, properties, mandatory);
+}
+
+function checkPublication(
+  exchange: unknown,
+  routingKey: unknown,
+  body: unknown,
+  properties: unknown,
+  mandatory: unknown,
+): Publication {
   return {
-    exchange: text(values[0], 'exchange'),
-    routingKey: text(values[1], 'routing_key'),
-    body: messageBody(values[2], 'body'),
-    properties: messageProperties(values[3], 'properties'),
-    mandatory: values[4] !== undefined && flag(values[4], 'mandatory'),
+    exchange: text(exchange, 'exchange'),
+    routingKey: text(routingKey, 'routing_key'),
+    body: messageBody(body, 'body'),
+    properties: messageProperties(properties, 'properties'),
+    mandatory: mandatory !== undefined && flag(mandatory, 'mandatory'),
   };
 }
 

@@ -244,7 +244,8 @@ describe.concurrent.for([
     await addSuccessor();
     finished.push('0');
     for (const tag of tags) channel.basic_ack(tag);
-    await until(() => channel.consumer_tags.length === 0);
+    await setup(t).reaches(queue, { consumers: 1 });
+    await setup(t).reaches(other, { consumers: 0 });
     // A classic queue starts a successor at a close, but after a bare cancel only at its next event.
     await channel.close();
     await expectOrder();

@@ -1,6 +1,8 @@
+import { connect, type Socket } from 'node:net';
 import { exceptions } from 'pika-ts';
 import { expect, test } from 'vitest';
 import { failureOf, onBothTransports, watched } from '../../support/service.js';
+import { serve } from '../../unit/transport/loopback.js';
 
 const MIB = 1024 * 1024;
 
@@ -25,6 +27,38 @@ onBothTransports((setup) => {
     await Promise.all([confirmed.promise, transacted.tx_commit()]);
     await stage.reaches(queue, { ready: 4 });
   });
+
+  test.sequential(
+    'a buffer that is reused at once arrives intact at a peer that had stalled',
+    async (t) => {
+      const stage = setup(t);
+      const queue = await stage.queue();
+      const url = new URL(stage.url);
+      const target = { host: url.hostname, port: Number(url.port) };
+      let peer!: Socket;
+      url.port = String(
+        await serve((socket) =>
+          (peer = socket).pipe(connect(target).on('error', () => {})).pipe(socket),
+        ),
+      );
+      const { channel } = await stage.open({}, url.href);
+      peer.pause();
+      // That is more than the kernel takes, so most of it is written long after its call.
+      const body = Buffer.alloc(MIB);
+      const calls = [];
+      for (let index = 0; index < 24; index++) {
+        calls.push(channel.basic_publish('', queue, body.fill(index)));
+        body.fill(0xee);
+        await new Promise(setImmediate);
+      }
+      peer.resume();
+      await Promise.all(calls);
+      for (let index = 0; index < 24; index++) {
+        const [, , received] = await channel.basic_get(queue, true);
+        expect(received!.equals(body.fill(index))).toBe(true);
+      }
+    },
+  );
 
   test('a refusal fails the publish that it concerns', async (t) => {
     const stage = setup(t);
