@@ -2,11 +2,10 @@
 import {
   Converter,
   DeclarationReflection,
-  LiteralType,
   ReflectionFlag,
   ReflectionKind,
   ReflectionType,
-  TupleType,
+  UnionType,
   TypeScript as ts,
   IntrinsicType,
 } from 'typedoc';
@@ -17,10 +16,7 @@ export function load({ converter }) {
   converter.on(Converter.EVENT_CREATE_SIGNATURE, (context, reflection, declaration, signature) => {
     if (!reflection.parent.kindOf(ReflectionKind.Method)) return;
     reflection.parameters?.forEach((parameter, index) => {
-      const symbol = signature.parameters[index];
-      if (parameter.name === 'keywords') listKeywords(context, parameter, symbol);
-      if (parameter.name === 'mixed')
-        shortenMixed(context, parameter, symbol.valueDeclaration.type);
+      showKeywords(context, parameter, signature.parameters[index]);
     });
   });
   converter.on(
@@ -39,10 +35,29 @@ export function load({ converter }) {
   );
 }
 
-/** Shows the keywords themselves, in place of the types that add up to them. */
+/** Matches the declared type of a parameter that takes a call's keywords. */
+const KEYWORDS = /Keywords(After)?\b/;
+
+/**
+ * Replaces the types that add up to a call's keywords. The first overload lists the keywords
+ * themselves, and the others only say where they go.
+ */
+function showKeywords(context, parameter, symbol) {
+  const declared = symbol.valueDeclaration?.type;
+  if (declared === undefined) return;
+  const members = ts.isUnionTypeNode(declared) ? declared.types : [declared];
+  const others = members.filter((member) => !KEYWORDS.test(member.getText()));
+  if (others.length === members.length || /^ByOrder</.test(declared.getText())) return;
+  const isFirstOverload = parameter.parent === parameter.parent.parent.signatures[0];
+  const keywords = isFirstOverload
+    ? listKeywords(context, parameter, symbol)
+    : new IntrinsicType('keywords');
+  const types = others.map((member) => context.converter.convertType(context, member));
+  parameter.type = withoutUndefined(new UnionType([...types, keywords]));
+}
+
 function listKeywords(context, parameter, symbol) {
   const { checker, converter, project } = context;
-  const isFirstOverload = parameter.parent === parameter.parent.parent.signatures[0];
   const list = new DeclarationReflection('__type', ReflectionKind.TypeLiteral, parameter);
   project.registerReflection(list);
 
@@ -54,16 +69,20 @@ function listKeywords(context, parameter, symbol) {
     property.type = withoutUndefined(
       converter.convertType(context, checker.getTypeOfSymbol(keyword)),
     );
-    const documented = keyword.declarations?.find((declaration) => declaration.jsDoc);
-    if (isFirstOverload && documented) property.comment = context.getNodeComment(documented, false);
+    const documented = keyword.declarations?.find(
+      (declaration) => declaration.jsDoc && !declaration.getFullText().includes('@hidden'),
+    );
+    if (documented) property.comment = context.getNodeComment(documented, false);
   }
-  parameter.type = new ReflectionType(list);
+  return new ReflectionType(list);
 }
 
 /** A union stands for a keyword's old and new names. Each name is listed, with the type it takes. */
 function keywordsOf(checker, symbol) {
   const type = checker.getNonNullableType(checker.getTypeOfSymbol(symbol));
-  const variants = (type.isUnion() ? type.types : [type]).map((one) => one.getProperties());
+  const isObject = ({ flags }) => flags & (ts.TypeFlags.Object | ts.TypeFlags.Intersection);
+  const objects = (type.isUnion() ? type.types : [type]).filter(isObject);
+  const variants = objects.map((one) => one.getProperties());
   const isRuledOut = (keyword) => checker.getTypeOfSymbol(keyword).flags & ts.TypeFlags.Undefined;
   const usable = variants.flat().filter((keyword) => !isRuledOut(keyword));
   const names = new Set(usable.map(({ name }) => name));
@@ -76,17 +95,4 @@ function withoutUndefined(type) {
   if (type.type !== 'union') return type;
   type.types = type.types.filter(({ name }) => name !== 'undefined');
   return type.types.length === 1 ? type.types[0] : type;
-}
-
-/** Shows `Mixed<keywords, order>` as it is declared, and not the union of every call it allows. */
-function shortenMixed(context, parameter, declared) {
-  if (declared.typeName?.text !== 'Mixed') return;
-  const order = declared.typeArguments[1].elements.map(({ literal }) => literal.text);
-  const symbol = context.expectSymbolAtLocation(declared.typeName);
-  const mixed = context.createSymbolReference(context.resolveAliasedSymbol(symbol), context);
-  mixed.typeArguments = [
-    new IntrinsicType('keywords'),
-    new TupleType(order.map((name) => new LiteralType(name))),
-  ];
-  parameter.type = mixed;
 }

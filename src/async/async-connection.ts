@@ -182,11 +182,11 @@ export class AsyncConnection
    * meanwhile, or of a lost consumer or connection.
    */
   process_data_events(
-    time_limit?: number | null,
-    keywords?: Pick<WaitKeywords, 'signal'>,
+    time_limit?: number | null | ({ time_limit?: number | null } & Pick<WaitKeywords, 'signal'>),
   ): Promise<void>;
   process_data_events(
-    keywords: { time_limit?: number | null } & Pick<WaitKeywords, 'signal'>,
+    time_limit: number | null | undefined,
+    keywords: Pick<WaitKeywords, 'signal'> | undefined,
   ): Promise<void>;
   async process_data_events(...args: unknown[]): Promise<void> {
     const { time_limit, signal } = PROCESS_DATA_EVENTS.bind(args);
@@ -197,8 +197,8 @@ export class AsyncConnection
    * Waits for `duration` seconds, or until the connection is closed. It returns and rejects as
    * {@link process_data_events} does. In a callback it is a plain delay.
    */
-  sleep(duration: number, keywords?: Pick<WaitKeywords, 'signal'>): Promise<void>;
-  sleep(keywords: { duration: number } & Pick<WaitKeywords, 'signal'>): Promise<void>;
+  sleep(duration: number | ({ duration: number } & Pick<WaitKeywords, 'signal'>)): Promise<void>;
+  sleep(duration: number, keywords: Pick<WaitKeywords, 'signal'> | undefined): Promise<void>;
   async sleep(...args: unknown[]): Promise<void> {
     const { duration, signal } = SLEEP.bind(args);
     await this.#pump(duration, false, signal);

@@ -114,8 +114,7 @@ export class BlockingConnection
    * none, and takes the whole time. Throws what a callback throws, the error of a connection or a
    * consumer that has been lost, and `KeyboardInterrupt` on Ctrl+C.
    */
-  process_data_events(time_limit?: number | null): void;
-  process_data_events(keywords: { time_limit?: number | null }): void;
+  process_data_events(time_limit?: number | null | { time_limit?: number | null }): void;
   process_data_events(...args: unknown[]): void {
     const { time_limit } = PROCESS_DATA_EVENTS.bind(args);
     if (time_limit === null)
@@ -124,8 +123,7 @@ export class BlockingConnection
   }
 
   /** Runs callbacks for `duration` seconds. It throws as {@link process_data_events} does. */
-  sleep(duration: number): void;
-  sleep(keywords: { duration: number }): void;
+  sleep(duration: number | { duration: number }): void;
   sleep(...args: unknown[]): void {
     this.#pump(() => false, SLEEP.bind(args).duration);
   }

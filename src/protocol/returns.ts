@@ -1,6 +1,7 @@
 import { Buffer } from 'node:buffer';
 import type { BasicProperties } from '../codec/properties.js';
 import type { ReturnedMessage } from '../codec/returned-message.js';
+import { ownValue } from '../codec/field-value.js';
 import { encodeTable, type FieldValue } from '../codec/table.js';
 import { DIRECT_REPLY_TO, Snapshot, type Publication } from './publication.js';
 
@@ -67,7 +68,9 @@ export class ReturnMatcher {
 }
 
 function bccOf({ properties }: Publication): FieldValue {
-  return properties?.headers?.['BCC'];
+  return properties !== null && Object.hasOwn(properties, 'headers')
+    ? ownValue(properties.headers, 'BCC')
+    : undefined;
 }
 
 function encoded(value: FieldValue): string {

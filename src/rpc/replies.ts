@@ -22,6 +22,7 @@ import {
   type PropertiesKeywords,
 } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
+import type { TableInput } from '../codec/table.js';
 import { errorText } from '../consumer/stored-format.js';
 import { discard, resultOf, type AnyChannel, type Steps } from '../consumer/steps.js';
 
@@ -40,13 +41,13 @@ export type RpcResult =
       /** The reply's body. */
       body: Body;
       /** The reply's properties. `correlation_id` is filled in. */
-      properties?: PropertiesInput | null;
+      properties?: PropertiesInput<TableInput> | null;
     }
   | {
       /** A value to send as JSON. It sets `content_type`, unless the properties have one. */
       json: unknown;
       /** The reply's properties. `correlation_id` is filled in. */
-      properties?: PropertiesInput | null;
+      properties?: PropertiesInput<TableInput> | null;
     }
   | null
   | undefined

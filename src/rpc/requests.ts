@@ -14,6 +14,7 @@ import { waiting, type Limits } from '../client/calls.js';
 import type { Body, PublishKeywords, QueueDeclareKeywords } from '../client/channel-keywords.js';
 import { messageProperties } from '../client/signatures.js';
 import type { PropertiesInput } from '../codec/properties.js';
+import type { TableInput } from '../codec/table.js';
 import { contentOf, withProperties, type Content } from './replies.js';
 
 /** The keywords of the RPC clients. */
@@ -32,7 +33,7 @@ export interface RpcCallKeywords {
   /** The exchange for the request. Default `''`, which routes to the queue named by the key. */
   exchange?: string;
   /** The request's properties. `reply_to` and `correlation_id` are the client's to set. */
-  properties?: PropertiesInput | null;
+  properties?: PropertiesInput<TableInput> | null;
   /** Seconds to wait for the reply. The request expires with it. */
   timeout?: number | null;
 }

@@ -17,8 +17,8 @@ export const CLOSE = new Channel.Close(REPLY_SUCCESS, 'Done', 0, 0);
 
 /** The properties of the first and the last message that a script's consumer has been sent. */
 export interface Seen {
-  first?: BasicProperties;
-  last?: BasicProperties;
+  first: BasicProperties | undefined;
+  last: BasicProperties | undefined;
 }
 
 /** Runs scripts. */
@@ -62,13 +62,14 @@ export class ScratchChannel implements ScriptRunner, ChannelListener {
   }
 
   run<Result>(script: (seen: Seen) => Script<Result>, done: (result: Result) => void): void {
-    const seen: Seen = {};
+    const seen: Seen = { first: undefined, last: undefined };
     this.jobs.push({ script: script(seen), seen, done });
     if (this.jobs.length === 1) this.start(this.jobs.at(0));
   }
 
   delivered(_method: unknown, properties: BasicProperties): void {
-    const seen = this.jobs.at(0)?.seen ?? {};
+    const seen = this.jobs.at(0)?.seen;
+    if (seen === undefined) return;
     seen.first ??= properties;
     seen.last = properties;
   }

@@ -36,6 +36,8 @@ const CALLS = [
   ['new pika.ConnectionParameters', "'host'", '5672', "'/'", "new pika.PlainCredentials('a', 'b')"],
   ['new pika.PlainCredentials', "'user'", "'password'", 'true'],
   ['new pika.BasicProperties', "'text/plain'", 'null', '{ a: 1 }', '2', '1'],
+  ['connection.sleep'],
+  ['connection.process_data_events'],
   ['connection.channel', '1'],
   ['connection.update_secret', "'token'", "'why'"],
   ['connection.close', '200', "'done'"],

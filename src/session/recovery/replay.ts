@@ -20,10 +20,10 @@ interface Task {
   /** Whether to go on trying after a refusal that {@link Retries.mayHeal} does not cover. */
   waitsOut?(error: Error): boolean;
   /** A try has failed, and another will follow. */
-  delayed?(error: Error): void;
+  onDelayed?(error: Error): void;
   giveUp(error: Error): void;
   /** It has worked, has been given up, or is no longer wanted. */
-  finally?(): Script;
+  onSettled?(): Script;
 }
 
 /** Whether the broker says that something does not exist, as opposed to being out of reach. */
@@ -128,7 +128,7 @@ export class Replay {
     yield* this.attempt({
       isWanted,
       run: () => this.declareQueue(record, mayExist, isWanted),
-      delayed(error) {
+      onDelayed(error) {
         withBindings = true;
         pending.set(name, { error, waiters: pending.get(name)?.waiters ?? [] });
       },
@@ -136,7 +136,7 @@ export class Replay {
         topology.forgetQueue(name);
         host.gaveUp(error, name);
       },
-      finally: () => this.queueIsSettled(name, withBindings),
+      onSettled: () => this.queueIsSettled(name, withBindings),
     });
   }
 
@@ -228,13 +228,13 @@ export class Replay {
       // After a plain loss the task stays on record, for the next connection.
       if (!isRefusal && !isProvoked(error)) return;
       if (task.isWanted() && (retries.mayHeal(error) || task.waitsOut?.(error))) {
-        task.delayed?.(error);
+        task.onDelayed?.(error);
         retries.schedule(error, () => this.inBackground(() => this.attempt(task, retries)));
         return;
       }
       if (task.isWanted()) task.giveUp(error);
     }
-    if (task.finally) yield* task.finally();
+    if (task.onSettled) yield* task.onSettled();
   }
 
   private inBackground(script: () => Script): void {

@@ -7,7 +7,8 @@ useVhost();
 
 /** Names that libraries have added to `Object.prototype`, and ordinary words that this one reads. */
 const NAMES = `extend should each closes queue timeout background parameters prefetch json
-  body arguments confirm concurrency on_error callback headers reply_to delivery_mode`.split(/\s+/);
+  body arguments confirm concurrency on_error callback headers reply_to delivery_mode
+  BCC first last finally delayed core dropped`.split(/\s+/);
 
 /** Prints what it sees, and loses its connection once. It runs in a process of its own. */
 const PROGRAM = `
