@@ -146,7 +146,8 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     const { values, callback } = BASIC_CONSUME(args);
     const { driver } = this;
     const { channel } = driver;
-    const tag = values.consumer_tag || `ctag${driver.number}.${crypto.randomUUID().replaceAll('-', '')}`;
+    const tag =
+      values.consumer_tag || `ctag${driver.number}.${crypto.randomUUID().replaceAll('-', '')}`;
     if (this.#consumerTags.has(tag)) {
       throw new DuplicateConsumerTag(`This channel already has a consumer '${tag}'`);
     }
