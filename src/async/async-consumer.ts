@@ -9,6 +9,9 @@ import type { ConsumerGroup, Member } from './consumer-group.js';
 const LARGE_PREFETCH = 100;
 /** Milliseconds for which a consumer may sit idle with a full window before it warns. */
 const FULL_WINDOW_TIME = 5000;
+const UNSETTLED =
+  'Either the program has forgotten to ack, or it acks in batches and needs a prefetch of at least ' +
+  'the batch size.';
 
 /** What a consumer of the promise API is set up with. */
 export interface ConsumerPlan {
@@ -120,15 +123,14 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
   }
 
   /** Warns, once, if the broker will send nothing more until the program settles something. */
-  protected warnOfFullWindow(): void {
+  protected warnOfFullWindow(cause = UNSETTLED): void {
     const { consumer } = this;
     if (this.windowWatch === 'has warned' || !this.channel.consumers.isWindowFull(consumer)) return;
     this.windowWatch = 'has warned';
     this.adapter.warn(
       'PIKA_PREFETCH_FULL',
       `The consumer of queue '${consumer.consume.queue}' is idle with as many unacked messages as ` +
-        `its prefetch allows (${consumer.prefetch}), so it gets no more. Either the program has ` +
-        'forgotten to ack, or it acks in batches and needs a prefetch of at least the batch size.',
+        `its prefetch allows (${consumer.prefetch}), so it gets no more. ${cause}`,
     );
   }
 

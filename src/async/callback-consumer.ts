@@ -76,9 +76,15 @@ export class CallbackConsumer extends AsyncConsumer {
     this.reportFailureWhenIdle();
   }
 
-  /** Failed messages that wait out their delay fill the window too, and are no mistake. */
+  /** Failed messages that wait out their delay fill the window too, for another reason. */
   protected override warnOfFullWindow(): void {
     if (this.delayed.size === 0) super.warnOfFullWindow();
+    else if (this.delayed.size === this.consumer.prefetch) {
+      super.warnOfFullWindow(
+        'All of them keep failing, and wait to be requeued. Reject such messages in on_error, ' +
+          'raise the prefetch, or use pika.Consumer, which parks them.',
+      );
+    }
   }
 
   private readonly pump = (): void => {
@@ -193,6 +199,7 @@ export class CallbackConsumer extends AsyncConsumer {
     if (channel.deliveries.isOpen(tag))
       this.afterDelay(delivery, () => this.giveBack(tag, 'reject'));
     this.next(delivery);
+    if (this.retryDelay === LAST_RETRY_DELAY && this.delayed.size > 0) this.warnOfFullWindow();
   }
 
   /** Whether a message is unsettled and will not come again by itself, as a stream's never does. */

@@ -187,6 +187,16 @@ describe.concurrent('a full window', () => {
     expectOneWarning(await stage.program(await stage.queue(5), source).succeeded());
   });
 
+  test('warns when messages that keep failing have filled it', async (t) => {
+    const stage = setup(t);
+    const source = `${countWarnings}
+      await channel.basic_consume(queue, () => { throw new Error('Poison'); }, { on_error() {} });
+      while (warnings.length === 0) await sleep(50);
+      ${report}`;
+    const output = await stage.program(await stage.queue(30), source).succeeded();
+    expect(JSON.parse(output)).toEqual([expect.stringContaining('All of them keep failing')]);
+  });
+
   test("warns once when a loop's inactivity_timeout passes", async (t) => {
     const stage = setup(t);
     const source = `${countWarnings}
