@@ -6,7 +6,7 @@ export interface Order {
   prices: number[];
 }
 
-/** Starts the service. Closing the connection that it gives stops it. */
+/** Starts the service. Closing the connection that it returns stops it. */
 export async function startReceiptService(url: string): Promise<pika.AsyncConnection> {
   const connection = await pika.connect(url);
   const channel = await connection.channel();

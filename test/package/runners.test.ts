@@ -12,6 +12,8 @@ import { emptyFolder, project } from './support/project.js';
 async function run(context: TestContext, name: string, command: string[], env = {}) {
   const folder = emptyFolder(context);
   cpSync(join(ROOT, 'test/package/runners'), folder, { recursive: true });
+  // The example suite brings vitest's configuration and global setup.
+  cpSync(join(ROOT, 'examples/testing'), join(folder, 'vitest'), { recursive: true });
   cpSync(join(project, 'node_modules'), join(folder, 'node_modules'), { recursive: true });
   const cwd = join(folder, name);
   mkdirSync(join(cwd, 'node_modules'));
@@ -54,7 +56,7 @@ describe("a user's suite", { timeout: 300_000 }, () => {
   test('passes under vitest, with one broker for two workers', async (context) => {
     const command = [process.execPath, 'node_modules/vitest/vitest.mjs', 'run', '--maxWorkers=2'];
     const output = await run(context, 'vitest', command);
-    context.expect(output).toMatch(/Test Files +2 passed \(2\)\n +Tests +(\d+) passed \(\1\)/);
+    context.expect(output).toMatch(/Test Files +3 passed \(3\)\n +Tests +(\d+) passed \(\1\)/);
   });
 
   test('passes under node:test on the newest Node', async (context) => {

@@ -1,23 +1,23 @@
 // The shared broker, as a test sees it. A test that needs an alarm or a restart starts its own with
 // startRabbitMQ().
 import { inject, onTestFinished } from 'vitest';
-import type { Permissions } from '../../src/testing/index.js';
+import { attachRabbitMQ } from '../../src/testing/index.js';
 import { CERTIFICATE_USER } from './certificates.js';
-import { control } from './shared-broker.js';
 
 const description = inject('broker');
+const shared = await attachRabbitMQ(description.handle);
 
 export const broker = {
-  url: description.url,
-  host: description.host,
-  port: description.port,
-  tls_port: description.tls_port,
-  version: description.version,
-  major: Number.parseInt(description.version),
-  runtime: description.runtime,
-  handle: description.handle,
+  url: shared.url,
+  host: shared.host,
+  port: shared.port,
+  tls_port: shared.tls_port!,
+  version: shared.version,
+  major: Number.parseInt(shared.version),
+  runtime: shared.runtime,
+  handle: shared.handle,
   /** rabbitmqctl, which takes about a second. */
-  ctl: (...args: string[]) => control<string>(description, 'ctl', ...args),
+  ctl: shared.ctl.bind(shared),
 };
 
 /**
@@ -27,29 +27,20 @@ export const broker = {
  */
 export const tls = { ...description.certificates, user: CERTIFICATE_USER };
 
-interface VhostAddress {
-  name: string;
-  url: string;
-  host: string;
-  port: number;
-  tls_url: string;
-  tls_port: number;
-}
-
 export type TestVhost = Awaited<ReturnType<typeof createVhost>>;
 
-/** An empty virtual host that the caller removes, for `beforeAll`. */
+/** An empty virtual host that the caller removes, for `beforeAll`. Tests may copy the object. */
 export async function createVhost() {
-  const address = await control<VhostAddress>(description, 'create_vhost');
-  /** Users belong to the whole broker, so each test picks a name of its own. */
-  const add_user = (user: string, password: string, permissions: Permissions = {}) =>
-    control(description, 'add_user', address.name, user, password, permissions);
+  const vhost = await shared.create_vhost();
   return {
-    ...address,
-    add_user,
-    allow_certificate_user: () => add_user(CERTIFICATE_USER, address.name),
-    close_connections: () => control(description, 'close_connections', address.name),
-    delete: () => control(description, 'delete_vhost', address.name),
+    ...vhost,
+    tls_url: vhost.tls_url!,
+    tls_port: vhost.tls_port!,
+    /** Users belong to the whole broker, so each test picks a name of its own. */
+    add_user: vhost.add_user.bind(vhost),
+    allow_certificate_user: () => vhost.add_user(CERTIFICATE_USER, vhost.name),
+    close_connections: () => vhost.close_connections(),
+    delete: () => vhost.delete(),
   };
 }
 

@@ -1,3 +1,4 @@
+// Starts one broker for all of vitest's workers.
 import { startRabbitMQ } from 'pika-ts/testing';
 
 export default async function setup() {

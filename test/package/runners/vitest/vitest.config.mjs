@@ -1,1 +1,0 @@
-export default { test: { globalSetup: './global-setup.mjs', testTimeout: 60_000 } };
