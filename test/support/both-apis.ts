@@ -2,7 +2,7 @@
 // API's types.
 import { setTimeout as delay } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, onTestFinished } from 'vitest';
-import * as pika from '../../src/index.js';
+import * as pika from 'pika-ts';
 import { createVhost, type TestVhost } from './broker.js';
 
 /** The virtual host that a file's tests share, once it has called `useVhost()`. */

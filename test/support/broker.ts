@@ -1,7 +1,7 @@
 // The shared broker, as a test sees it. A test that needs an alarm or a restart starts its own with
 // startRabbitMQ().
 import { inject, onTestFinished } from 'vitest';
-import { attachRabbitMQ } from '../../src/testing/index.js';
+import { attachRabbitMQ } from 'pika-ts/testing';
 import { CERTIFICATE_USER } from './certificates.js';
 
 const description = inject('broker');

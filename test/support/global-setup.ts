@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { TestProject } from 'vitest/node';
-import { attachRabbitMQ } from '../../src/testing/index.js';
+import { attachRabbitMQ } from 'pika-ts/testing';
 import { startSharedBroker, type BrokerDescription } from './shared-broker.js';
 
 /** Starts the shared broker, unless PIKA_TEST_BROKER names the file of one from `npm run broker`. */

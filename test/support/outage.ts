@@ -1,8 +1,8 @@
 // A recovering connection of either API behind a fault proxy, and a direct one to look on with.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
-import * as pika from '../../src/index.js';
-import { startFaultProxy, type FaultProxy } from '../../src/testing/index.js';
+import * as pika from 'pika-ts';
+import { startFaultProxy, type FaultProxy } from 'pika-ts/testing';
 import { Api, uniqueName, vhost } from './both-apis.js';
 
 const EVENTS = [

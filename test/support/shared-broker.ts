@@ -1,6 +1,6 @@
 // Starts the broker that the tests share. Each test file attaches to it by its handle.
 import { randomUUID } from 'node:crypto';
-import { startRabbitMQ } from '../../src/testing/index.js';
+import { startRabbitMQ } from 'pika-ts/testing';
 import { CERTIFICATE_USER, makeCertificates, type Certificates } from './certificates.js';
 
 export interface BrokerDescription {

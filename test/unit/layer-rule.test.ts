@@ -7,7 +7,9 @@ import { expect, onTestFinished, test } from 'vitest';
 import { cycles } from '../../scripts/layer-rule.mjs';
 
 // The project's own configuration, less the rules that need the file to exist.
-const eslint = new ESLint({ overrideConfig: [ts.configs.disableTypeChecked] });
+const eslint = new ESLint({
+  overrideConfig: [ts.configs.disableTypeChecked, { rules: { 'pika/cycles': 'off' } }],
+});
 
 async function violations(file: string, code: string) {
   const [result] = await eslint.lintText(code, { filePath: `src/${file}` });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { MAX_BODY_SIZE, MAX_TABLE_DEPTH } from '../../../src/codec/limits.js';
-import * as pika from '../../../src/index.js';
+import { MAX_BODY_SIZE, MAX_TABLE_DEPTH } from 'pika-ts/codec';
+import * as pika from 'pika-ts';
 import { describeBothApis, failureOf, takeAll, useVhost } from '../../support/both-apis.js';
 
 const { BodyTooLongError, InvalidFrameError, ShortStringTooLong } = pika.exceptions;

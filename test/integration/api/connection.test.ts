@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
-import * as pika from '../../../src/index.js';
-import { startFaultProxy } from '../../../src/testing/index.js';
+import * as pika from 'pika-ts';
+import { startFaultProxy } from 'pika-ts/testing';
 import { broker } from '../../support/broker.js';
 import {
   Api,

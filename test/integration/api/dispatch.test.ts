@@ -1,6 +1,6 @@
 // pika's rules for when the blocking API runs callbacks.
 import { expect, test } from 'vitest';
-import * as pika from '../../../src/index.js';
+import * as pika from 'pika-ts';
 import { countOf, openBlocking, takeAll, useVhost, vhost } from '../../support/both-apis.js';
 
 const { exceptions } = pika;

@@ -1,8 +1,8 @@
 // Whatever goes into a message comes out, and goes in again unchanged.
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { encodeTable } from '../../../src/codec/table.js';
-import * as pika from '../../../src/index.js';
+import { encodeTable } from 'pika-ts/codec';
+import * as pika from 'pika-ts';
 import {
   countOf,
   describeBothApis,

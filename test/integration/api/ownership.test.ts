@@ -2,7 +2,7 @@
 import { format } from 'node:util';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
-import * as pika from '../../../src/index.js';
+import * as pika from 'pika-ts';
 import {
   Api,
   describeBothApis,

@@ -2,7 +2,7 @@
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import * as signatures from '../../../src/client/signatures.js';
-import * as pika from '../../../src/index.js';
+import * as pika from 'pika-ts';
 import { runPython } from '../../support/python.js';
 
 /** Patterns over `owner.name`, by reason. */

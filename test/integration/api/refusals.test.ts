@@ -1,7 +1,7 @@
 // What the user reads when a broker refuses or holds up a call. This broker is set up strictly.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import * as pika from '../../../src/index.js';
-import { startRabbitMQ, type RabbitMQ } from '../../../src/testing/index.js';
+import * as pika from 'pika-ts';
+import { startRabbitMQ, type RabbitMQ } from 'pika-ts/testing';
 import { describeBothApis, failureOf, uniqueName } from '../../support/both-apis.js';
 
 const { exceptions } = pika;

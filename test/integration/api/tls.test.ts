@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import * as pika from '../../../src/index.js';
+import * as pika from 'pika-ts';
 import { describeBothApis, failureOf, takeOne, useVhost, vhost } from '../../support/both-apis.js';
 import { tls } from '../../support/broker.js';
 import { startListener } from '../../support/odd-listener.js';

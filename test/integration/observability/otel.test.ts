@@ -8,7 +8,7 @@ import {
   SimpleSpanProcessor,
 } from '@opentelemetry/sdk-trace-base';
 import * as pika from 'pika-ts';
-import { encodeTable } from '../../../src/codec/table.js';
+import { encodeTable } from 'pika-ts/codec';
 import { in_message_span, instrument } from 'pika-ts/otel';
 import { afterAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { createVhost } from '../../support/broker.js';

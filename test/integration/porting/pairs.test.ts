@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { transformSync } from 'esbuild';
 import { afterAll, beforeAll, expect, test, type TestContext } from 'vitest';
-import { startFaultProxy } from '../../../src/testing/index.js';
+import { startFaultProxy } from 'pika-ts/testing';
 import { createVhost, tls, type TestVhost } from '../../support/broker.js';
 import { runPython } from '../../support/python.js';
 import { runScript, type Child, type ChildOptions } from '../../support/child.js';

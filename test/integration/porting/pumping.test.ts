@@ -7,6 +7,8 @@ import { createVhost, type TestVhost } from '../../support/broker.js';
 import { runScript } from '../../support/child.js';
 import { gate, watched } from '../../support/service.js';
 
+// The clock can be replaced only in the source, not in the build.
+vi.mock('pika-ts', () => import('../../../src/index.js'));
 vi.mock('../../../src/base/timers.js', () => import('../../support/fake-timers.js'));
 
 const { exceptions } = pika;

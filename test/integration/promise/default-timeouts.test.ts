@@ -3,6 +3,8 @@ import * as pika from 'pika-ts';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { failureOf, gate, nextEvent, useStage, watched } from '../../support/service.js';
 
+// The clock can be replaced only in the source, not in the build.
+vi.mock('pika-ts', () => import('../../../src/index.js'));
 vi.mock('../../../src/base/timers.js', () => import('../../support/fake-timers.js'));
 
 const setup = useStage();

@@ -1,7 +1,7 @@
 // Faults of the broker itself, on a private one. Both APIs go through each fault together.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import * as pika from '../../../src/index.js';
-import { startRabbitMQ, type RabbitMQ } from '../../../src/testing/index.js';
+import * as pika from 'pika-ts';
+import { startRabbitMQ, type RabbitMQ } from 'pika-ts/testing';
 import { Api, failureOf, takeAll, uniqueName } from '../../support/both-apis.js';
 import { behindProxy, bodiesOf } from '../../support/outage.js';
 

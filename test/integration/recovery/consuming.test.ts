@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import * as pika from '../../../src/index.js';
+import * as pika from 'pika-ts';
 import {
   describeBothApis,
   failureOf,

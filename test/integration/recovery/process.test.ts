@@ -1,6 +1,6 @@
 // What an outage does to the life of a program.
 import { describe, test } from 'vitest';
-import { startFaultProxy } from '../../../src/testing/index.js';
+import { startFaultProxy } from 'pika-ts/testing';
 import { uniqueName, useVhost, vhost } from '../../support/both-apis.js';
 import { runScript } from '../../support/child.js';
 

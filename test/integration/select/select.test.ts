@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
-import * as pika from '../../../src/index.js';
+import * as pika from 'pika-ts';
 import { createVhost, type TestVhost } from '../../support/broker.js';
 import { runScript } from '../../support/child.js';
 
