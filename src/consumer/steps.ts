@@ -21,7 +21,6 @@ export type AnyChannel = Pick<
   | 'basic_nack'
   | 'basic_reject'
   | 'confirm_delivery'
-  | 'expectRefusal'
   | 'is_open'
   | 'close'
 > & { readonly connection: AnyConnection };
@@ -84,7 +83,7 @@ export function* onScratchChannel(
   use: (channel: AnyChannel) => unknown,
 ): Steps<void> {
   const channel = yield* resultOf(connection.channel(limits()));
-  channel.expectRefusal();
+  (channel as BaseChannel<Api> & AnyChannel).expectRefusal();
   try {
     yield use(channel);
     yield channel.close(limits());
