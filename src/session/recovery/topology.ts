@@ -7,6 +7,8 @@ import type { Publication } from '../../protocol/publication.js';
 export type Binding = Queue.Bind | Exchange.Bind;
 type Unbinding = Queue.Unbind | Exchange.Unbind;
 
+const MAX_UNBOUND = 64;
+
 /** A queue that this connection has declared. */
 export interface QueueRecord {
   /** The name that the user holds. `declare.queue` is empty if the broker chose it. */
@@ -29,6 +31,11 @@ export class Topology {
   private readonly bySource = new Map<string, Set<string>>();
   private readonly byTarget = new Map<string, Set<string>>();
   private readonly consumers = new Map<string, Set<object>>();
+  /**
+   * The latest auto-delete exchanges that were forgotten with their last binding. A bind that was
+   * under way at the time may have kept one alive, and puts it back on record if it succeeds.
+   */
+  private readonly unbound = new Map<string, Exchange.Declare>();
   private expireAtSize = 64;
 
   constructor(private readonly now: () => number) {}
@@ -71,6 +78,8 @@ export class Topology {
       if (this.queues.size >= this.expireAtSize) this.expire();
     } else if (request instanceof Queue.Bind || request instanceof Exchange.Bind) {
       const key = keyOf(request);
+      const kept = this.unbound.get(sourceOf(request));
+      if (kept && !this.exchanges.has(kept.exchange)) this.exchanges.set(kept.exchange, kept);
       this.bindings.set(key, request);
       index(this.bySource, sourceOf(request)).add(key);
       index(this.byTarget, targetOf(request)).add(key);
@@ -79,6 +88,7 @@ export class Topology {
     } else if (request instanceof Queue.Delete) this.forgetQueue(request.queue);
     else if (request instanceof Exchange.Delete) {
       this.exchanges.delete(request.exchange);
+      this.unbound.delete(request.exchange);
       this.forgetBindings(this.bindingsOf('exchange', request.exchange));
     } else this.touch(queueOf(request) ?? '');
   }
@@ -132,9 +142,12 @@ export class Topology {
       if (!this.bindings.delete(key)) continue;
       const source = sourceOf(binding);
       unindex(this.byTarget, targetOf(binding), key);
-      if (!unindex(this.bySource, source, key) || !this.exchanges.get(source)?.auto_delete)
-        continue;
+      const declare = this.exchanges.get(source);
+      if (!unindex(this.bySource, source, key) || !declare?.auto_delete) continue;
       this.exchanges.delete(source);
+      const [oldest = ''] = this.unbound.keys();
+      if (this.unbound.size >= MAX_UNBOUND) this.unbound.delete(oldest);
+      this.unbound.set(source, declare);
       for (const entering of this.bindingsOf('exchange', source)) bindings.push(entering);
     }
   }

@@ -28,6 +28,10 @@ test('every guarantee holds under faults at any byte', { timeout: 120 * count },
   );
 });
 
+test('an auto-delete exchange that a bind in flight has kept alive outlives a restart', () => {
+  expect(() => simulate(1852)).not.toThrow();
+});
+
 test('a seed always gives the same run', () => {
   const [first, second]: [string[], string[]] = [[], []];
   simulate(1, (line) => first.push(line));
