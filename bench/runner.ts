@@ -19,6 +19,11 @@ import { median } from './statistics.js';
 const WARM_UP = 40_000;
 const SAMPLE_TIMEOUT_MS = 120_000;
 const COUNT_TIMEOUT_MS = 30_000;
+/**
+ * A classic queue that has been idle for a second writes out its index, and can then deliver twice as
+ * fast. Without this wait, only a client whose warm-up is slow would find its queue in that state.
+ */
+const SETTLE_MS = 1300;
 /** A process inherits the peak memory of the one that forked it, so a small shell does the forking. */
 const LAUNCHER = `"$@" & trap 'kill $!' INT TERM; wait $!`;
 
@@ -60,6 +65,7 @@ export async function startRunner(broker: BrokerDescription, node: string[]) {
       try {
         for (const { queue, before } of queues) await createQueue(admin, queue, before, work);
         const url = urls[work.link ?? 'direct'];
+        if (queues.some(({ before }) => before > 0)) await sleep(SETTLE_MS);
         const sample = await runClient(worker, client, { ...work, url, rounds });
         for (const { queue, after } of queues) await expectCount(admin, queue, after);
         return { ...sample, count: work.count };
