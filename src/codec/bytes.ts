@@ -7,6 +7,11 @@ const SHORT_COPY = 48;
 /** Up to this many bytes, filling with zeros costs less than asking Node not to. */
 const CHEAP_TO_ZERO = 1024;
 
+/** Returns a view for reading and writing integers, which V8 compiles to single instructions. */
+export function viewOf(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
 /** Copies `bytes` from `start` to `end` into `target` at `at`. */
 export function copyInto(
   target: Uint8Array,

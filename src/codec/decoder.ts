@@ -2,17 +2,17 @@
 import { Buffer } from 'node:buffer';
 import { InvalidFrameError } from '../base/exceptions.js';
 import { BasicProperties } from './basic-properties.js';
-import { copyInto } from './bytes.js';
+import { copyInto, viewOf } from './bytes.js';
 import { bodyTooLong, FRAME_OVERHEAD } from './encode.js';
 import {
   FRAME_BODY,
   FRAME_END,
+  FRAME_END_SIZE,
   FRAME_HEADER,
   FRAME_HEADER_SIZE,
   FRAME_HEARTBEAT,
   FRAME_METHOD,
 } from './generated/constants.js';
-import { getUint16, getUint32 } from './integers.js';
 import { MAX_BODY_SIZE, MAX_FRAME_SIZE } from './limits.js';
 import { readMethod } from './method-codec.js';
 import type { AMQPMethod } from './method.js';
@@ -32,6 +32,7 @@ export interface FrameHandler {
 }
 
 const EMPTY = Buffer.alloc(0);
+const EMPTY_VIEW = viewOf(EMPTY);
 
 /** A larger buffer for unfinished frames is let go after its frame. */
 const USUAL_FRAME_MAX = 131072;
@@ -47,7 +48,14 @@ export class FrameDecoder {
   private partial = Buffer.allocUnsafeSlow(1024);
   private partialLength = 0;
 
-  constructor(private readonly handler: FrameHandler) {}
+  /**
+   * With `splitsBodies`, a body frame that spans chunks is passed on in parts, as if it were several
+   * frames, which saves a copy. Its last byte still waits until the frame has proved well-formed.
+   */
+  constructor(
+    private readonly handler: FrameHandler,
+    private readonly splitsBodies = false,
+  ) {}
 
   /**
    * Hands the handler every frame that `chunk` completes. After any throw, the handler's included,
@@ -70,7 +78,7 @@ export class FrameDecoder {
       throw error;
     } finally {
       this.decoding = false;
-      this.reader.bytes = EMPTY;
+      this.reader.use(EMPTY, EMPTY_VIEW);
     }
   }
 
@@ -81,34 +89,30 @@ export class FrameDecoder {
   }
 
   private decode(chunk: Buffer): void {
-    const length = chunk.length;
-    let at = this.partialLength === 0 ? 0 : this.gather(chunk, 0);
-    while (at < length && !this.stopped) {
-      const start = at + FRAME_HEADER_SIZE;
-      const end = start > length ? length : start + payloadSize(chunk, at);
-      if (end >= length) {
-        this.gather(chunk, at);
-        return;
-      }
-      checkFrameEnd(chunk, end);
-      this.dispatch(chunk[at] as number, getUint16(chunk, at + 1), chunk, start, end);
-      at = end + 1;
-    }
+    const from = this.partialLength === 0 ? 0 : this.gather(chunk, 0);
+    this.gather(chunk, this.readFrames(chunk, from, chunk.length));
   }
 
   /** Adds to a frame that spans chunks, and returns the offset of the first byte not used. */
   private gather(chunk: Buffer, from: number): number {
+    if (from === chunk.length || this.stopped) return from;
     let at = this.fill(chunk, from, FRAME_HEADER_SIZE);
     if (this.partialLength < FRAME_HEADER_SIZE) return at;
-    const end = FRAME_HEADER_SIZE + payloadSize(this.partial, 0);
-    at = this.fill(chunk, at, end + 1);
-    if (this.partialLength <= end) return at;
+    const type = this.partial[0] as number;
+    let size = payloadSize(type, this.partial.readUInt32BE(3));
+    const part = Math.min(size - 1, chunk.length - at);
+    if (type === FRAME_BODY && this.splitsBodies && part > 0) {
+      this.handler.body(this.partial.readUInt16BE(1), chunk, at, (at += part));
+      this.partial.writeUInt32BE((size -= part), 3);
+    }
+    const length = size + FRAME_OVERHEAD;
+    at = this.fill(chunk, at, length);
+    if (this.partialLength < length) return at;
 
     const frame = this.partial;
     this.partialLength = 0;
     if (frame.length > USUAL_FRAME_MAX) this.partial = Buffer.allocUnsafeSlow(1024);
-    checkFrameEnd(frame, end);
-    this.dispatch(frame[0] as number, getUint16(frame, 1), frame, FRAME_HEADER_SIZE, end);
+    this.readFrames(frame, 0, length);
     return at;
   }
 
@@ -128,39 +132,49 @@ export class FrameDecoder {
     return from + count;
   }
 
-  private dispatch(type: number, channel: number, bytes: Buffer, start: number, end: number): void {
+  /** Hands over the whole frames between `from` and `to`, and returns the offset after them. */
+  private readFrames(bytes: Buffer, from: number, to: number): number {
     const { handler, reader: r } = this;
-    if (type === FRAME_BODY) {
-      handler.body(channel, bytes, start, end);
-      return;
+    r.use(bytes);
+    const { view } = r;
+    let at = from;
+    while (at + FRAME_HEADER_SIZE <= to && !this.stopped) {
+      const type = view.getUint8(at);
+      const channel = view.getUint16(at + 1);
+      const start = at + FRAME_HEADER_SIZE;
+      const end = start + payloadSize(type, view.getUint32(at + 3));
+      if (end >= to) break;
+      if (view.getUint8(end) !== FRAME_END) throw badFrameEnd(view.getUint8(end));
+      r.offset = start;
+      r.end = end;
+      at = end + FRAME_END_SIZE;
+
+      if (type === FRAME_METHOD) {
+        const method = readMethod(r);
+        r.expectEnd('the fields of a method');
+        handler.method(channel, method);
+      } else if (type === FRAME_HEADER) {
+        const bodySize = readBodySize(r);
+        const properties = readProperties(r);
+        r.expectEnd("a message's properties");
+        handler.header(channel, bodySize, properties);
+      } else if (type === FRAME_BODY) {
+        handler.body(channel, bytes, start, end);
+      } else {
+        if (channel !== 0) throw new InvalidFrameError(`A heartbeat came on channel ${channel}`);
+        r.expectEnd('a heartbeat');
+        handler.heartbeat();
+      }
     }
-    r.bytes = bytes;
-    r.offset = start;
-    r.end = end;
-    if (type === FRAME_METHOD) {
-      const method = readMethod(r);
-      r.expectEnd('the fields of a method');
-      handler.method(channel, method);
-    } else if (type === FRAME_HEADER) {
-      const bodySize = readBodySize(r);
-      const properties = readProperties(r);
-      r.expectEnd("a message's properties");
-      handler.header(channel, bodySize, properties);
-    } else {
-      if (channel !== 0) throw new InvalidFrameError(`A heartbeat came on channel ${channel}`);
-      r.expectEnd('a heartbeat');
-      handler.heartbeat();
-    }
+    return at;
   }
 }
 
 /** Checks a frame's first seven bytes, so that garbage fails without waiting for its "payload". */
-function payloadSize(bytes: Buffer, at: number): number {
-  const type = bytes[at] as number;
+function payloadSize(type: number, size: number): number {
   if ((type < FRAME_METHOD || type > FRAME_BODY) && type !== FRAME_HEARTBEAT) {
     throw new InvalidFrameError(`A frame has the unknown type ${type}`);
   }
-  const size = getUint32(bytes, at + 3);
   if (size > MAX_FRAME_SIZE - FRAME_OVERHEAD) {
     throw new InvalidFrameError(
       `A frame of ${size + FRAME_OVERHEAD} bytes is over the limit of ${MAX_FRAME_SIZE}`,
@@ -169,9 +183,8 @@ function payloadSize(bytes: Buffer, at: number): number {
   return size;
 }
 
-function checkFrameEnd(bytes: Buffer, at: number): void {
-  if (bytes[at] === FRAME_END) return;
-  throw new InvalidFrameError(`A frame ends with ${bytes[at] as number}, not with ${FRAME_END}`);
+function badFrameEnd(byte: number): InvalidFrameError {
+  return new InvalidFrameError(`A frame ends with ${byte}, not with ${FRAME_END}`);
 }
 
 function readBodySize(r: Reader): number {

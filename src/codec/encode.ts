@@ -5,6 +5,7 @@
 import { Buffer } from 'node:buffer';
 import { BodyTooLongError, InvalidFrameError } from '../base/exceptions.js';
 import { BasicProperties, type PropertiesInput } from './basic-properties.js';
+import { copyInto } from './bytes.js';
 import {
   FRAME_BODY,
   FRAME_END,
@@ -16,13 +17,13 @@ import {
   PROTOCOL_VERSION,
 } from './generated/constants.js';
 import { Basic } from './generated/methods.js';
-import { put16, put32, put64 } from './integers.js';
+import { put64 } from './integers.js';
 import { MAX_BODY_SIZE } from './limits.js';
 import { checkLongLong, writeMethod } from './method-codec.js';
 import type { AMQPMethod } from './method.js';
 import { writeProperties } from './properties-encoder.js';
 import { writeShortString } from './strings.js';
-import { writeBytes, writeOctet, type Writer } from './writer.js';
+import type { Writer } from './writer.js';
 
 /** The bytes of a frame that are not payload. */
 export const FRAME_OVERHEAD = FRAME_HEADER_SIZE + FRAME_END_SIZE;
@@ -42,21 +43,18 @@ const ACK_INDEX = Basic.Ack.INDEX;
 /** From this many characters on, Buffer's native encoder is faster than a loop. */
 const NATIVE_TEXT_LENGTH = 32;
 
-/** Starts a frame and makes room for `room` bytes of payload. Returns the payload's offset. */
-function beginFrame(w: Writer, type: number, channel: number, room: number): number {
-  w.ensure(FRAME_OVERHEAD + room);
-  const { buffer, offset } = w;
-  buffer[offset] = type;
-  put16(buffer, offset + 1, channel);
-  return (w.offset = offset + FRAME_HEADER_SIZE);
-}
-
-/** Ends the frame whose payload starts at `payload`, and returns the whole frame's size. */
-function endFrame(w: Writer, payload: number): number {
-  const size = w.offset - payload;
-  put32(w.buffer, payload - 4, size);
-  writeOctet(w, FRAME_END);
-  return size + FRAME_OVERHEAD;
+/**
+ * Makes a frame of the payload that lies between `start` + 7 and `end`: its type, channel and size go
+ * before that, and one byte after, for which there must be room. Returns the frame's size.
+ */
+function frame(w: Writer, type: number, channel: number, start: number, end: number): number {
+  const { view } = w;
+  view.setUint8(start, type);
+  view.setUint16(start + 1, channel);
+  view.setUint32(start + 3, end - start - FRAME_HEADER_SIZE);
+  view.setUint8(end, FRAME_END);
+  w.offset = end + FRAME_END_SIZE;
+  return w.offset - start;
 }
 
 function frameTooLarge(what: string, size: number, frameMax: number): InvalidFrameError {
@@ -75,9 +73,11 @@ export function writeMethodFrame(
 ): void {
   const start = w.offset;
   try {
-    const payload = beginFrame(w, FRAME_METHOD, channel, 0);
+    w.ensure(FRAME_HEADER_SIZE);
+    w.offset += FRAME_HEADER_SIZE;
     writeMethod(w, method);
-    const size = endFrame(w, payload);
+    w.ensure(FRAME_END_SIZE);
+    const size = frame(w, FRAME_METHOD, channel, start, w.offset);
     if (size > frameMax && frameMax !== 0) throw frameTooLarge(method.NAME, size, frameMax);
   } catch (error) {
     w.offset = start;
@@ -98,14 +98,16 @@ export function writePublishFrames(
 ): void {
   const start = w.offset;
   try {
-    const payload = beginFrame(w, FRAME_METHOD, channel, 6);
-    put32(w.buffer, payload, PUBLISH_INDEX);
-    put16(w.buffer, payload + 4, 0);
+    const payload = start + FRAME_HEADER_SIZE;
+    w.ensure(FRAME_HEADER_SIZE + 6);
+    w.view.setUint32(payload, PUBLISH_INDEX);
+    w.view.setUint16(payload + 4, 0);
     w.offset = payload + 6;
     writeShortString(w, exchange, 'exchange');
     writeShortString(w, routingKey, 'routing_key');
-    writeOctet(w, mandatory ? 1 : 0);
-    const size = endFrame(w, payload);
+    w.ensure(1 + FRAME_END_SIZE);
+    w.view.setUint8(w.offset, mandatory ? 1 : 0);
+    const size = frame(w, FRAME_METHOD, channel, start, w.offset + 1);
     if (size > frameMax && frameMax !== 0) throw frameTooLarge(Basic.Publish.NAME, size, frameMax);
     writeHeaderFrame(w, channel, bodySize, properties, frameMax);
   } catch (error) {
@@ -125,14 +127,22 @@ export function writeHeaderFrame(
   if (bodySize > MAX_BODY_SIZE) throw bodyTooLong(bodySize);
   const start = w.offset;
   try {
-    const payload = beginFrame(w, FRAME_HEADER, channel, 12);
-    // The class, a weight that is always 0, and the body's size in 64 bits.
-    put32(w.buffer, payload, BasicProperties.INDEX << 16);
-    put32(w.buffer, payload + 4, 0);
-    put32(w.buffer, payload + 8, bodySize);
-    w.offset = payload + 12;
-    writeProperties(w, properties);
-    const size = endFrame(w, payload);
+    const payload = start + FRAME_HEADER_SIZE;
+    w.ensure(FRAME_OVERHEAD + 14);
+    const { view } = w;
+    // The class, a weight that is always 0, the body's size in 64 bits, and the property flags.
+    view.setUint32(payload, BasicProperties.INDEX << 16);
+    view.setUint32(payload + 4, 0);
+    view.setUint32(payload + 8, bodySize);
+    view.setUint16(payload + 12, 0);
+    let end = payload + 14;
+    if (properties !== null) {
+      w.offset = payload + 12;
+      writeProperties(w, properties);
+      w.ensure(FRAME_END_SIZE);
+      end = w.offset;
+    }
+    const size = frame(w, FRAME_HEADER, channel, start, end);
     if (size > frameMax && frameMax !== 0) {
       throw frameTooLarge("A message's content header (properties and headers)", size, frameMax);
     }
@@ -154,9 +164,10 @@ export function writeBodyFrame(
   start: number,
   end: number,
 ): void {
-  const payload = beginFrame(w, FRAME_BODY, channel, end - start);
-  writeBytes(w, body, start, end);
-  endFrame(w, payload);
+  const payload = w.offset + FRAME_HEADER_SIZE;
+  w.ensure(FRAME_OVERHEAD + end - start);
+  copyInto(w.buffer, payload, body, start, end);
+  frame(w, FRAME_BODY, channel, w.offset, payload + end - start);
 }
 
 /** Appends one body frame with `text` as UTF-8, which must be `byteLength` bytes long. */
@@ -166,23 +177,23 @@ export function writeTextBodyFrame(
   text: string,
   byteLength: number,
 ): void {
-  const payload = beginFrame(w, FRAME_BODY, channel, byteLength);
+  const payload = w.offset + FRAME_HEADER_SIZE;
+  w.ensure(FRAME_OVERHEAD + byteLength);
   const { buffer } = w;
   if (byteLength !== text.length) buffer.write(text, payload, byteLength);
   else if (byteLength >= NATIVE_TEXT_LENGTH) buffer.write(text, payload, byteLength, 'latin1');
   else for (let i = 0; i < byteLength; i++) buffer[payload + i] = text.charCodeAt(i);
-  w.offset = payload + byteLength;
-  endFrame(w, payload);
+  frame(w, FRAME_BODY, channel, w.offset, payload + byteLength);
 }
 
 /** Appends `Basic.Ack`. */
 export function writeAckFrame(w: Writer, channel: number, tag: number, multiple: boolean): void {
   checkLongLong(tag, 'delivery_tag');
-  const payload = beginFrame(w, FRAME_METHOD, channel, 13);
-  const { buffer } = w;
-  put32(buffer, payload, ACK_INDEX);
-  put64(buffer, payload + 4, tag);
-  buffer[payload + 12] = multiple ? 1 : 0;
-  w.offset = payload + 13;
-  endFrame(w, payload);
+  const payload = w.offset + FRAME_HEADER_SIZE;
+  w.ensure(FRAME_OVERHEAD + 13);
+  const { view } = w;
+  view.setUint32(payload, ACK_INDEX);
+  put64(view, payload + 4, tag);
+  view.setUint8(payload + 12, multiple ? 1 : 0);
+  frame(w, FRAME_METHOD, channel, w.offset, payload + 13);
 }

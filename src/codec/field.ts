@@ -9,7 +9,6 @@ import {
   type FieldTable,
   type FieldValue,
 } from './field-value.js';
-import { putBig64 } from './integers.js';
 import { writeValue } from './table-encoder.js';
 import type { FieldInput, TableInput } from './table-types.js';
 import * as tags from './tags.js';
@@ -32,7 +31,7 @@ function integerField<Value extends number | bigint>(
     throw new RangeError(`'field.${type}' must be from ${min} to ${max}, not ${value}`);
   }
   const wide = Buffer.alloc(9);
-  putBig64(wide, 1, BigInt(value));
+  wide.writeBigUInt64BE(BigInt.asUintN(64, BigInt(value)), 1);
   const bytes = wide.subarray(8 - size);
   bytes[0] = tag;
   return new TypedField(type, value, bytes);

@@ -5,7 +5,7 @@ import { ownCopy } from './bytes.js';
 import { isBytes } from './field-value.js';
 import { METHOD_LAYOUTS } from './generated/layouts.js';
 import { Basic } from './generated/methods.js';
-import { put16, put32, put64 } from './integers.js';
+import { put64 } from './integers.js';
 import type { AMQPMethod, MethodFieldType } from './method.js';
 import type { Reader } from './reader.js';
 import { LONE_SURROGATE_REASON, tryLongString, writeShortString } from './strings.js';
@@ -88,7 +88,7 @@ export function writeMethod(w: Writer, method: AMQPMethod): void {
   const layout = LAYOUTS.get(index);
   if (layout === undefined) throw wrongType('method', 'a method from pika.spec', method);
   w.ensure(4);
-  put32(w.buffer, w.offset, index);
+  w.view.setUint32(w.offset, index);
   w.offset += 4;
 
   let bits = 0;
@@ -122,15 +122,15 @@ function writeField(w: Writer, type: WholeByteType, value: unknown, name: string
       writeOctet(w, checkOctet(value, name));
       return;
     case 'short':
-      put16(w.buffer, w.offset, checkShort(value, name));
+      w.view.setUint16(w.offset, checkShort(value, name));
       w.offset += 2;
       return;
     case 'long':
-      put32(w.buffer, w.offset, checkLong(value, name));
+      w.view.setUint32(w.offset, checkLong(value, name));
       w.offset += 4;
       return;
     case 'longlong':
-      put64(w.buffer, w.offset, checkLongLong(value, name));
+      put64(w.view, w.offset, checkLongLong(value, name));
       w.offset += 8;
       return;
     case 'shortstr':

@@ -9,7 +9,7 @@ import {
   type PropertiesInput,
 } from './basic-properties.js';
 import { epochSeconds, isDate, ownValue, TypedField, type FieldTable } from './field-value.js';
-import { put16, put64, putBig64, UINT64_MAX } from './integers.js';
+import { put64, UINT64_MAX } from './integers.js';
 import * as flags from './property-flags.js';
 import { writeShortString } from './strings.js';
 import { writeTable } from './table-encoder.js';
@@ -26,7 +26,7 @@ export function writeProperties(w: Writer, p: PropertiesInput | null | undefined
   w.offset = start + 2;
   try {
     const present = isSet(p) ? writePresent(w, p) : 0;
-    put16(w.buffer, start, present);
+    w.view.setUint16(start, present);
   } catch (error) {
     throw badArgument(error);
   }
@@ -132,9 +132,9 @@ function writeTimestamp(w: Writer, value: unknown): void {
   const seconds = isDate(value) ? epochSeconds(value) : value;
   w.ensure(8);
   if (typeof seconds === 'number' && Number.isSafeInteger(seconds) && seconds >= 0) {
-    put64(w.buffer, w.offset, seconds);
+    put64(w.view, w.offset, seconds);
   } else if (typeof seconds === 'bigint' && seconds >= 0n && seconds <= UINT64_MAX) {
-    putBig64(w.buffer, w.offset, seconds);
+    w.view.setBigUint64(w.offset, seconds);
   } else if (typeof seconds === 'number' || typeof seconds === 'bigint') {
     throw new RangeError(
       `'timestamp' must be whole seconds since 1970 or a valid Date since then, not ${seconds}`,

@@ -1,8 +1,7 @@
 /** Writes AMQP's two kinds of string. */
 import { wrongType } from '../base/checks.js';
 import { ShortStringTooLong, UnsupportedAMQPFieldException } from '../base/exceptions.js';
-import { put32 } from './integers.js';
-import { NOT_ENCODABLE, putText } from './utf8.js';
+import { NATIVE_LENGTH, NOT_ENCODABLE, putText } from './utf8.js';
 import { writeBytes, type Writer } from './writer.js';
 
 export const MAX_SHORT_STRING = 255;
@@ -24,8 +23,22 @@ export function tryShortString(w: Writer, text: string): number {
   return length;
 }
 
+/** Most names are a few ASCII characters, which are their own UTF-8. Returns `false` for any other. */
+function tryShortAscii(w: Writer, text: string): boolean {
+  const { length } = text;
+  const { buffer, offset } = w;
+  if (length >= NATIVE_LENGTH || offset + length >= buffer.length) return false;
+  let bits = 0;
+  for (let i = 0; i < length; i++) bits |= buffer[offset + 1 + i] = text.charCodeAt(i);
+  if (bits >= 0x80) return false;
+  buffer[offset] = length;
+  w.offset = offset + 1 + length;
+  return true;
+}
+
 export function writeShortString(w: Writer, value: unknown, name: string): void {
   if (typeof value !== 'string') throw wrongType(name, 'a string', value);
+  if (tryShortAscii(w, value)) return;
   const length = tryShortString(w, value);
   if (length === NOT_ENCODABLE || length > MAX_SHORT_STRING) {
     throw shortStringError(`'${name}'`, length);
@@ -53,6 +66,6 @@ export function tryLongString(w: Writer, value: string | Uint8Array): boolean {
     w.offset += 4;
     writeBytes(w, value, 0, value.length);
   }
-  put32(buffer, offset, w.offset - offset - 4);
+  w.view.setUint32(offset, w.offset - offset - 4);
   return true;
 }

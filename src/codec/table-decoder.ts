@@ -5,12 +5,11 @@ import { defineProperty } from '../base/inspect.js';
 import { ownCopy } from './bytes.js';
 import { Decimal } from './decimal.js';
 import { TypedField, type FieldTable, type FieldValue } from './field-value.js';
-import { getInt32, getInt64 } from './integers.js';
 import { MAX_TABLE_DEPTH } from './limits.js';
 import { setOrigin } from './origin.js';
 import type { Reader } from './reader.js';
 import * as tags from './tags.js';
-import { TextMemo } from './utf8.js';
+import { TextMemo } from './text-memo.js';
 
 /** What to do with a table or array beyond `MAX_TABLE_DEPTH`. */
 export type TooDeep = 'throw' | 'keep';
@@ -81,13 +80,13 @@ export function readValue(r: Reader, tooDeep: TooDeep, depth: number): FieldValu
   switch (tag) {
     case tags.STRING: {
       const start = r.take(r.uint32());
-      const text = values.text(r.bytes, start, r.offset);
+      const text = values.text(r, start, r.offset);
       if (text !== null) return text;
       r.irregularities++;
       return copyFrom(r, start);
     }
     case tags.INT32:
-      return getInt32(r.bytes, r.take(4));
+      return r.view.getInt32(r.take(4));
     case tags.BOOLEAN: {
       const octet = r.octet();
       if (octet > 1) r.irregularities++;
@@ -108,12 +107,12 @@ function readRarerValue(r: Reader, tag: number): FieldValue {
   const tagAt = r.offset - 1;
   switch (tag) {
     case tags.INT64: {
-      const value = getInt64(r.bytes, r.take(8));
+      const value = r.int64();
       if (typeof value === 'number' && (value | 0) === value) r.irregularities++;
       return value;
     }
     case tags.DOUBLE: {
-      const value = r.bytes.readDoubleBE(r.take(8));
+      const value = r.view.getFloat64(r.take(8));
       if (Number.isSafeInteger(value)) r.irregularities++;
       return Number.isFinite(value) ? value : new TypedField('double', value, copyFrom(r, tagAt));
     }
@@ -128,7 +127,7 @@ function readRarerValue(r: Reader, tag: number): FieldValue {
       return copyFrom(r, r.take(r.uint32()));
     case tags.DECIMAL: {
       const scale = r.octet();
-      return new Decimal(getInt32(r.bytes, r.take(4)), scale);
+      return new Decimal(r.view.getInt32(r.take(4)), scale);
     }
     default:
       r.irregularities++;
@@ -151,10 +150,10 @@ function readOtherNumber(r: Reader, tag: number): FieldValue {
     case tags.UINT32:
       return r.uint32();
     case tags.INT64_ALIAS:
-      return getInt64(r.bytes, r.take(8));
+      return r.int64();
     case tags.FLOAT: {
       const at = r.take(4);
-      const value = r.bytes.readFloatBE(at);
+      const value = r.view.getFloat32(at);
       return Number.isFinite(value) ? value : new TypedField('float', value, copyFrom(r, at - 1));
     }
     default:

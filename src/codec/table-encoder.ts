@@ -4,7 +4,7 @@ import { InvalidFrameError, UnsupportedAMQPFieldException } from '../base/except
 import { isPlainObject } from '../base/keywords.js';
 import { Decimal } from './decimal.js';
 import { epochSeconds, isBytes, isDate, TypedField } from './field-value.js';
-import { INT64_MAX, INT64_MIN, put32, put64, putBig64 } from './integers.js';
+import { INT64_MAX, INT64_MIN, put64 } from './integers.js';
 import { MAX_FRAME_SIZE, MAX_TABLE_DEPTH } from './limits.js';
 import { originOf, type Origin } from './origin.js';
 import { containerIn, entriesOf, isUnchanged, type Entry } from './received-entries.js';
@@ -111,7 +111,7 @@ function putTable(
   } else {
     putEntriesAsReceived(w, table, depth, limit, origin);
   }
-  put32(w.buffer, start - 4, w.offset - start);
+  w.view.setUint32(start - 4, w.offset - start);
 }
 
 /** Writes the received keys in their received order, then the new ones. */
@@ -197,7 +197,7 @@ function putArray(
       throw withPathStep(i, error);
     }
   }
-  put32(w.buffer, start - 4, w.offset - start);
+  w.view.setUint32(start - 4, w.offset - start);
 }
 
 /** `depth` is that of the container, and `limit` the offset that the writer may not pass. */
@@ -241,13 +241,13 @@ function putRarerValue(w: Writer, value: unknown, limit: number): void {
   } else if (value instanceof Decimal) {
     const at = reserve(w, tags.DECIMAL, 5);
     w.buffer[at] = value.scale;
-    put32(w.buffer, at + 1, value.mantissa);
+    w.view.setInt32(at + 1, value.mantissa);
   } else if (isDate(value)) {
     const seconds = epochSeconds(value);
     if (Number.isNaN(seconds)) throw unsupported('it is an invalid Date');
     if (seconds < 0) throw unsupported('an AMQP timestamp cannot lie before 1970');
     const at = reserve(w, tags.TIMESTAMP, 8);
-    put64(w.buffer, at, seconds);
+    put64(w.view, at, seconds);
   } else {
     throw unsupported(
       `a table holds no ${typeName(value)}. Use a string, number, bigint, boolean, null, ` +
@@ -275,13 +275,13 @@ function putNumber(w: Writer, value: number): void {
   if (!Number.isSafeInteger(value) || Object.is(value, -0)) {
     if (!Number.isFinite(value)) throw unsupported(`RabbitMQ does not accept ${value}`);
     const at = reserve(w, tags.DOUBLE, 8);
-    w.buffer.writeDoubleBE(value, at);
+    w.view.setFloat64(at, value);
   } else if ((value | 0) === value) {
     const at = reserve(w, tags.INT32, 4);
-    put32(w.buffer, at, value);
+    w.view.setInt32(at, value);
   } else {
     const at = reserve(w, tags.INT64, 8);
-    put64(w.buffer, at, value);
+    put64(w.view, at, value);
   }
 }
 
@@ -293,6 +293,6 @@ function putBigInteger(w: Writer, value: bigint): void {
     putNumber(w, Number(value));
   } else {
     const at = reserve(w, tags.INT64, 8);
-    putBig64(w.buffer, at, value);
+    w.view.setBigInt64(at, value);
   }
 }

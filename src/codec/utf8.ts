@@ -10,7 +10,7 @@ const REPLACEMENT = Buffer.from([0xff]).toString();
 const ESCAPE_BASE = 0xdc00;
 const LONE_SURROGATE = /\p{Surrogate}/u;
 /** From this many characters on, Buffer's native encoder is faster than a loop. */
-const NATIVE_LENGTH = 48;
+export const NATIVE_LENGTH = 48;
 
 /** What `putText` returns for a lone surrogate that stands for no byte. */
 export const NOT_ENCODABLE = -1;
@@ -93,51 +93,4 @@ function sequenceLength(bytes: Buffer, at: number, end: number): number {
   if (second > (lead === 0xed ? 0x9f : lead === 0xf4 ? 0x8f : 0xbf)) return 0;
   for (let i = 2; i < length; i++) if (((bytes[at + i] as number) & 0xc0) !== 0x80) return 0;
   return length;
-}
-
-const SLOTS = 256;
-const MAX_LENGTH = 63;
-/** A slot holds a length and then the bytes. */
-const SLOT_SIZE = MAX_LENGTH + 1;
-
-/**
- * Caches recently decoded strings, because the same tags, routing keys and header keys come with
- * every message. A new string replaces the one in its slot.
- */
-export class TextMemo {
-  private readonly known = new Uint8Array(SLOTS * SLOT_SIZE);
-  private readonly texts = new Array<string>(SLOTS).fill('');
-
-  /** Returns the text of a range, or `null` if it is not UTF-8. */
-  text(bytes: Buffer, start: number, end: number): string | null {
-    const length = end - start;
-    if (length === 0) return '';
-    if (length > MAX_LENGTH) return strictText(bytes, start, end);
-
-    const sample =
-      (bytes[start] as number) |
-      ((bytes[start + (length >> 1)] as number) << 8) |
-      ((bytes[start + ((length * 3) >> 2)] as number) << 16) |
-      ((bytes[end - 1] as number) << 24);
-    const slot = Math.imul(sample + Math.imul(length, 0x01000193), 0x9e3779b1) >>> 24;
-    const known = this.known;
-    const base = slot * SLOT_SIZE + 1;
-    if (known[base - 1] === length) {
-      let i = 0;
-      while (i < length && known[base + i] === bytes[start + i]) i++;
-      if (i === length) return this.texts[slot] as string;
-    }
-    return this.remember(slot, bytes, start, end);
-  }
-
-  private remember(slot: number, bytes: Buffer, start: number, end: number): string | null {
-    const text = strictText(bytes, start, end);
-    if (text === null) return null;
-    const known = this.known;
-    let to = slot * SLOT_SIZE;
-    known[to++] = end - start;
-    for (let at = start; at < end; at++) known[to++] = bytes[at] as number;
-    this.texts[slot] = text;
-    return text;
-  }
 }

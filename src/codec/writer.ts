@@ -1,16 +1,24 @@
 /** The buffer that frames are encoded into. */
 import { Buffer } from 'node:buffer';
-import { copyInto } from './bytes.js';
+import { copyInto, viewOf } from './bytes.js';
 
 /** A growable buffer. The bytes before `offset` are written; the rest are arbitrary. */
 export class Writer {
   /** Replaced by a larger copy whenever it is too small. */
-  buffer: Buffer;
+  buffer!: Buffer;
+  /** The same memory. */
+  view!: DataView;
   /** Where the next byte goes. */
   offset = 0;
 
   constructor(buffer: Buffer = Buffer.allocUnsafe(256)) {
+    this.use(buffer);
+  }
+
+  /** Goes on in another buffer, at the same offset. */
+  use(buffer: Buffer): void {
     this.buffer = buffer;
+    this.view = viewOf(buffer);
   }
 
   /** Makes room for `extra` more bytes. */
@@ -21,7 +29,7 @@ export class Writer {
   private grow(extra: number): void {
     const larger = Buffer.allocUnsafe(Math.max(this.offset + extra, this.buffer.length * 2));
     this.buffer.copy(larger, 0, 0, this.offset);
-    this.buffer = larger;
+    this.use(larger);
   }
 }
 

@@ -43,7 +43,7 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
   /** Why the broker has stopped reading, or `null` while it reads. */
   blockedBy: string | null = null;
   isClosed = false;
-  private readonly decoder = new FrameDecoder(this);
+  private readonly decoder = new FrameDecoder(this, true);
   private readonly channels: (ChannelCore | undefined)[] = [];
   /** By number, for the channels that the broker has closed. */
   private readonly lateFrames = new Map<number, LateFrames>();

@@ -9,6 +9,7 @@ import {
   writeTextBodyFrame,
 } from '../codec/encode.js';
 import type { AMQPMethod } from '../codec/method.js';
+import { tryUsualMessage } from '../codec/usual-message.js';
 import { Writer } from '../codec/writer.js';
 import { bodySize, type Publication } from './publication.js';
 
@@ -17,7 +18,7 @@ const SLAB_SIZE = 256 * 1024;
 /** Enough for most method and header frames; the writer grows for the others. */
 const USUAL_FRAME_SIZE = 1024;
 const MAX_SPARE_SLABS = 80;
-const NOTHING: readonly Buffer[] = [];
+const NOTHING: Buffer[] = [];
 
 /**
  * The connection's write buffer. Frames are encoded straight into slabs and leave as chunks of
@@ -42,7 +43,7 @@ export class Outbox {
   private readonly writer = new Writer(Buffer.allocUnsafeSlow(SLAB_SIZE));
   /** Where the bytes begin that are not in a chunk yet. */
   private start = 0;
-  private chunks: Buffer[] = [];
+  private chunks = NOTHING;
   private cutTotal = 0;
   private writtenTotal = 0;
   private readonly full = new Fifo<{ slab: Buffer; freeAt: number }>();
@@ -76,6 +77,15 @@ export class Outbox {
   publish(channel: number, publication: Publication): void {
     const { writer, frameMax } = this;
     const { exchange, routingKey, mandatory, properties, body } = publication;
+    const isDone =
+      typeof body !== 'string' &&
+      tryUsualMessage(writer, channel, exchange, routingKey, mandatory, properties, body, frameMax);
+    if (!isDone) this.publishAny(channel, publication);
+  }
+
+  private publishAny(channel: number, publication: Publication): void {
+    const { writer, frameMax } = this;
+    const { exchange, routingKey, mandatory, properties, body } = publication;
     const size = bodySize(body);
     this.reserve(USUAL_FRAME_SIZE);
     writePublishFrames(
@@ -106,10 +116,10 @@ export class Outbox {
   /** Hands over everything queued since the last call. */
   take(): readonly Buffer[] {
     this.cut();
-    const chunks = this.chunks;
-    if (chunks.length === 0) return NOTHING;
+    const { chunks } = this;
+    if (chunks === NOTHING) return chunks;
     this.soleAckChannel = this.ackEnd === this.cutTotal ? this.ackChannel : 0;
-    this.chunks = [];
+    this.chunks = NOTHING;
     return chunks;
   }
 
@@ -138,14 +148,17 @@ export class Outbox {
     this.cut();
     const slab = this.writer.buffer;
     if (slab.length === SLAB_SIZE) this.full.push({ slab, freeAt: this.cutTotal });
-    this.writer.buffer = this.spare.pop() ?? Buffer.allocUnsafeSlow(SLAB_SIZE);
+    this.writer.use(this.spare.pop() ?? Buffer.allocUnsafeSlow(SLAB_SIZE));
     this.writer.offset = this.start = 0;
   }
 
   private cut(): void {
     const { buffer, offset } = this.writer;
     if (offset === this.start) return;
-    this.chunks.push(buffer.subarray(this.start, offset));
+    const chunk = buffer.subarray(this.start, offset);
+    // Most writes are one chunk, and an array that is pushed to takes room for seventeen.
+    if (this.chunks === NOTHING) this.chunks = [chunk];
+    else this.chunks.push(chunk);
     this.cutTotal += offset - this.start;
     this.start = offset;
   }

@@ -21,9 +21,10 @@ export class Memory {
 
   /** Whether at most `limit` bytes are unwritten. After a `false`, {@link written} follows up. */
   hasRoom(outbox: Outbox, limit: number): boolean {
-    if (outbox.buffered <= limit && this.waiters.length < MAX_IN_FLIGHT) return true;
-    this.wantsRoom = true;
-    return false;
+    const hasRoom = outbox.buffered <= limit && this.waiters.length < MAX_IN_FLIGHT;
+    // Stored every time, because V8 discards compiled code on reaching a line that has never run.
+    this.wantsRoom = this.wantsRoom || !hasRoom;
+    return hasRoom;
   }
 
   /** Answers the waiter of a publish without confirms once the write buffer has room. */

@@ -16,6 +16,7 @@ import {
   UnsupportedAMQPFieldException,
   type FrameHandler,
 } from '../../../src/codec/index.js';
+import { tryUsualMessage } from '../../../src/codec/usual-message.js';
 import { collect, Writer } from '../../../src/codec/writer.js';
 import { chunked, seededRng } from '../../support/fuzz/index.js';
 import { bytes, methodOf, propertiesWith, SEEDED, shortText, table } from './arbitraries.js';
@@ -73,6 +74,51 @@ describe('writing', () => {
       }),
       SEEDED,
     );
+  });
+
+  test('the usual message is what the general functions write, or else nothing is written', () => {
+    const name = fc.oneof(fc.string({ maxLength: 255, size: 'max' }), shortText);
+    const properties = fc.option(propertiesWith(table));
+    const message = fc.tuple(channels, name, name, fc.boolean(), properties);
+    const limit = fc.integer({ min: 1000, max: 2000 });
+    const outcomes = new Set<boolean>();
+    fc.assert(
+      fc.property(message, bytes, limit, limit, (fields, body, room, frameMax) => {
+        const w = new Writer(Buffer.alloc(room + 3, 0xaa).subarray(3));
+        encode.writeAckFrame(w, 1, 1, false);
+        const isWritten = tryUsualMessage(w, ...fields, body, frameMax);
+        outcomes.add(isWritten);
+        const expected = collect((general) => {
+          encode.writeAckFrame(general, 1, 1, false);
+          if (!isWritten) return;
+          encode.writePublishFrames(general, ...fields, body.length, frameMax);
+          encode.writeBodyFrame(general, fields[0], body, 0, body.length);
+        });
+        assert.deepEqual(w.buffer.subarray(0, w.offset), expected);
+      }),
+      SEEDED,
+    );
+    expect(outcomes.size).toBe(2);
+  });
+
+  test.each([
+    ['a name of 256 bytes', 'k'.repeat(256), 0, 8192],
+    ['a name whose characters end in ASCII bytes', '\u0141', 0, 8192],
+    ['a header frame over frame_max', 'k', 4064, 8192],
+    ['properties that leave no room for the body', 'k', 1900, 2048],
+    ['properties that outgrow the buffer', 'k', 3000, 2048],
+  ])('%s is not the usual message', (_what, key, headerSize, room) => {
+    const w = new Writer(Buffer.alloc(room));
+    const properties = { headers: { k: Buffer.alloc(headerSize) } };
+    expect(tryUsualMessage(w, 1, '', key, false, properties, Buffer.alloc(100), 4096)).toBe(false);
+    expect(w.offset).toBe(0);
+  });
+
+  test('bad properties leave nothing of the usual message', () => {
+    const w = new Writer(Buffer.alloc(2048));
+    const attempt = () => tryUsualMessage(w, 1, '', 'k', false, { priority: -1 }, hex('01'), 4096);
+    expect(attempt).toThrow(RangeError);
+    expect(w.offset).toBe(0);
   });
 
   test('a body is taken from its own range of a larger buffer', () => {
@@ -138,10 +184,10 @@ describe('writing', () => {
 });
 
 describe('reading', () => {
-  function decoderWith(handler: Partial<FrameHandler>) {
+  function decoderWith(handler: Partial<FrameHandler>, splitsBodies = false) {
     const ignore = () => undefined;
     const rest = { method: ignore, header: ignore, body: ignore, heartbeat: ignore };
-    return new FrameDecoder({ ...rest, ...handler });
+    return new FrameDecoder({ ...rest, ...handler }, splitsBodies);
   }
 
   test('the frames are the same for any chunking', () => {
@@ -175,6 +221,36 @@ describe('reading', () => {
     expect(bodies).toEqual([]);
     decoder.push(stream.subarray(13));
     expect(bodies).toEqual(['abcdef']);
+  });
+
+  test('bodies that are split into parts add up to the same bytes, for any chunking', () => {
+    fc.assert(
+      fc.property(fc.array(bytes), fc.nat(), (bodies, seed) => {
+        const received = bodies.map(() => hex(''));
+        const body: FrameHandler['body'] = (channel, chunk, start, end) => {
+          received[channel] = join(received[channel]!, chunk.subarray(start, end));
+        };
+        const decoder = decoderWith({ body }, true);
+        const stream = join(...bodies.map((each, index) => rawFrame(3, index, each)));
+        for (const chunk of chunked(stream, seededRng(seed))) decoder.push(chunk);
+        assert.deepEqual(
+          received,
+          bodies.map((each) => Buffer.from(each)),
+        );
+      }),
+      SEEDED,
+    );
+  });
+
+  test('the last part of a body is held back from a frame that ends badly', () => {
+    let received = '';
+    const body: FrameHandler['body'] = (_, chunk, start, end) => {
+      received += chunk.toString('latin1', start, end);
+    };
+    const decoder = decoderWith({ body }, true);
+    decoder.push(rawFrame(3, 1, 'abcdef').subarray(0, -1));
+    expect(() => decoder.push(hex('00'))).toThrow(InvalidFrameError);
+    expect(received).toBe('abcde');
   });
 
   test('a header frame far above any frame_max is read from small chunks', () => {
