@@ -4,6 +4,7 @@ import type { Address, LinkError, Peer, Transport, TransportEvents } from '../tr
 import { openSocket } from '../socket.js';
 import { openWebSocket } from '../websocket.js';
 import { Reason } from './notifier.js';
+import { RING_CAPACITY } from './ring.js';
 import { Flag, type SharedLink } from './shared-link.js';
 
 /** Milliseconds that a destroyed link gives its socket to take the last bytes. */
@@ -14,6 +15,8 @@ export class Relay implements TransportEvents {
   private readonly socket: Transport;
   /** Input that the inbound ring has no room for. */
   private readonly overflow: Buffer[] = [];
+  /** One write is in flight at a time, so each can use the same memory. */
+  private readonly output = Buffer.allocUnsafeSlow(RING_CAPACITY);
   private inFlight = 0;
   private lastSent = now();
   private isSending = false;
@@ -116,7 +119,7 @@ export class Relay implements TransportEvents {
     const { outbound, callerNotifier } = this.link;
     const size = this.canSend ? outbound.claim() : 0;
     if (size === 0) return;
-    this.send(outbound.peek(size));
+    this.send(outbound.peek(this.output.subarray(0, size)));
     // Freed only now: an empty ring tells the caller that the socket has been offered everything.
     outbound.drop(size);
     callerNotifier.notify(Reason.room);

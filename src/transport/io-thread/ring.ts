@@ -18,11 +18,11 @@ export class Ring {
   static readonly BYTE_LENGTH = HEADER_SIZE + RING_CAPACITY;
 
   private readonly counters: Int32Array;
-  private readonly bytes: Uint8Array;
+  private readonly bytes: Buffer;
 
   constructor(memory: SharedArrayBuffer, offset: number) {
     this.counters = new Int32Array(memory, offset, HEADER_SIZE / 4);
-    this.bytes = new Uint8Array(memory, offset + HEADER_SIZE, RING_CAPACITY);
+    this.bytes = Buffer.from(memory, offset + HEADER_SIZE, RING_CAPACITY);
   }
 
   get size(): number {
@@ -34,16 +34,11 @@ export class Ring {
   }
 
   /** Appends a chunk that fits. The other thread sees all of it or none. */
-  put(chunk: Uint8Array, isRetractable = false): void {
+  put(chunk: Buffer, isRetractable = false): void {
     const put = Atomics.load(this.counters, PUT) & ~RETRACTABLE;
     const start = (put >> 1) & (RING_CAPACITY - 1);
-    const untilEnd = RING_CAPACITY - start;
-    if (chunk.length <= untilEnd) {
-      this.bytes.set(chunk, start);
-    } else {
-      this.bytes.set(chunk.subarray(0, untilEnd), start);
-      this.bytes.set(chunk.subarray(untilEnd), 0);
-    }
+    const first = copyShared(chunk, this.bytes, start);
+    if (first < chunk.length) copyShared(chunk.subarray(first), this.bytes, 0);
     Atomics.store(this.counters, PUT, put + 2 * chunk.length + (isRetractable ? RETRACTABLE : 0));
   }
 
@@ -60,12 +55,11 @@ export class Ring {
     );
   }
 
-  /** Copies the oldest bytes, at most `size` of them, out of shared memory. */
-  peek(byteCount: number, copy: Buffer = Buffer.allocUnsafe(byteCount)): Buffer {
+  /** Fills `copy` with the oldest bytes, of which the ring must have that many, and returns it. */
+  peek(copy: Buffer): Buffer {
     const start = (Atomics.load(this.counters, TAKEN) >> 1) & (RING_CAPACITY - 1);
-    const first = Math.min(byteCount, RING_CAPACITY - start);
-    copy.set(this.bytes.subarray(start, start + first), 0);
-    if (first < byteCount) copy.set(this.bytes.subarray(0, byteCount - first), first);
+    const first = copyShared(this.bytes.subarray(start), copy, 0);
+    if (first < copy.length) copyShared(this.bytes, copy, first);
     return copy;
   }
 
@@ -73,4 +67,14 @@ export class Ring {
   drop(byteCount: number): void {
     Atomics.add(this.counters, TAKEN, 2 * byteCount);
   }
+}
+
+/**
+ * Copies as much of `source` as fits into `target` at `at`, and returns how much. `set` and `copy` move
+ * shared memory a byte at a time unless both sides are aligned alike, which is seven times slower.
+ */
+function copyShared(source: Buffer, target: Buffer, at: number): number {
+  const count = Math.min(source.length, target.length - at);
+  target.fill(source, at, at + count);
+  return count;
 }

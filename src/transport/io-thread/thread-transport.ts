@@ -225,7 +225,7 @@ export class ThreadTransport implements Transport {
   private deliverInput(): void {
     const { inbound, workerNotifier } = this.link;
     const size = Math.min(inbound.size, MAX_DELIVERY);
-    const chunk = inbound.peek(size, this.input.subarray(0, size));
+    const chunk = inbound.peek(this.input.subarray(0, size));
     inbound.drop(chunk.length);
     workerNotifier.notify(Reason.room);
     this.events.received(chunk);

@@ -11,7 +11,7 @@ test.each([0, 2 ** 31 - 1000, 2 ** 32 - 1000])(
     for (const chunk of unevenChunks(3 * RING_CAPACITY)) {
       ring.put(chunk);
       expect([ring.size, ring.room]).toEqual([chunk.length, RING_CAPACITY - chunk.length]);
-      expect(ring.peek(chunk.length).equals(chunk)).toBe(true);
+      expect(ring.peek(Buffer.alloc(chunk.length)).equals(chunk)).toBe(true);
       ring.drop(chunk.length);
     }
   },
@@ -31,5 +31,5 @@ test('a draft can be retracted until it is claimed or followed', () => {
   ring.put(Buffer.from('-'));
   draft('d');
   draft('e');
-  expect(`${ring.peek(ring.claim())}`).toBe('-bc-e');
+  expect(`${ring.peek(Buffer.alloc(ring.claim()))}`).toBe('-bc-e');
 });
