@@ -1,3 +1,4 @@
+import type { Buffer } from 'node:buffer';
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { callable } from '../base/checks.js';
 import { inCleanContext } from '../base/context.js';
@@ -8,11 +9,13 @@ import { publishOutcome, type Adapter, type Call } from '../client/adapter.js';
 import type { Binder, Checks, Limits, WaitingSignature } from '../client/calls.js';
 import { ConnectionDriver, type DriverOptions } from '../client/driver.js';
 import type { CredentialsProvider } from '../parameters/credentials.js';
+import type { ConnectionCore } from '../protocol/connection-core.js';
 import type { Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { Address, Transport, TransportEvents } from '../transport/transport.js';
 import { Deadlines, DEFAULT_TIMEOUT, PromisedCall } from './deadlines.js';
 import { Pumping } from './pumping.js';
+import { ReadCoalescing } from './read-coalescing.js';
 
 /** Milliseconds for which the library's loops run before they let the event loop have a turn. */
 const TURN_LENGTH = 5;
@@ -30,6 +33,7 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   idleConsumers = 0;
   readonly pumping = new Pumping();
   private readonly deadlines = new Deadlines(this.session, () => this.send());
+  private readonly coalescing = new ReadCoalescing(this.session);
   private flushIsPlanned = false;
   /** The clock as a publish last read it, and how many more publishes may use that reading. */
   private publishTime = 0;
@@ -148,6 +152,19 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     // At once, so that no timer is left when `close()` resolves.
     if (this.session.isClosed) this.setTimer();
     this.send();
+  }
+
+  protected override receive(core: ConnectionCore, chunk: Buffer, now: number): void {
+    const pause = this.coalescing.pauseAfter(chunk.length, now);
+    if (pause > 0) this.transport?.pauseReading?.(pause);
+    if (this.flushIsPlanned) {
+      super.receive(core, chunk, now);
+      return;
+    }
+    // No user code runs before the tick ends, so ending it here writes the same and saves a callback.
+    this.flushIsPlanned = true;
+    core.receive(chunk, now);
+    this.endTick();
   }
 
   /** Reading the clock is a tenth of a small publish, so in a tight loop eight share a reading. */

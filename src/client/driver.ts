@@ -119,8 +119,7 @@ export abstract class ConnectionDriver<T extends Transport = Transport> implemen
         },
         received: (chunk) => {
           tapInput?.(chunk);
-          core.receive(chunk, this.now());
-          this.afterEvent();
+          this.receive(core, chunk, this.now());
         },
         written: (byteCount) => {
           // In the middle of a message, no other call may be let through.
@@ -176,6 +175,12 @@ export abstract class ConnectionDriver<T extends Transport = Transport> implemen
       if (chunks.length === 0) return;
       this.write(chunks, core.outbox.soleAckChannel);
     }
+  }
+
+  /** Hands input to the core. */
+  protected receive(core: ConnectionCore, chunk: Buffer, now: number): void {
+    core.receive(chunk, now);
+    this.afterEvent();
   }
 
   /** Does what is due. */

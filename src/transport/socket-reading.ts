@@ -7,18 +7,14 @@ const BUFFER_SIZE = 256 * 1024;
 /**
  * Returns a socket's `onread` option, which reads into one buffer again and again. Node's own reading
  * allocates 64 KiB for every read, however small, and passes it through a stream, which is most of
- * what reading costs a busy client.
+ * what reading costs a busy client. If `received` returns `false`, reading stops until `resume()`.
  */
-export function readInPlace(received: (chunk: Buffer) => void): {
+export function readInPlace(received: (chunk: Buffer) => boolean): {
   buffer: Buffer;
   callback(size: number): boolean;
 } {
   const buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
-  const callback = (size: number): boolean => {
-    received(buffer.subarray(0, size));
-    return true;
-  };
-  return { buffer, callback };
+  return { buffer, callback: (size) => received(buffer.subarray(0, size)) };
 }
 
 /** How many bytes a throttled socket reads in a second. */

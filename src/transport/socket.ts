@@ -1,5 +1,6 @@
 import type { Buffer } from 'node:buffer';
 import { connect as connectTcp, type Socket } from 'node:net';
+import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 import { Connector } from './connector.js';
 import {
   explained,
@@ -23,6 +24,7 @@ class SocketTransport implements Transport {
   private socket: Socket | undefined;
   private reached: Peer | null = null;
   private readThrottle: ReadThrottle | undefined;
+  private readPause: Timer | undefined;
   /** Writes whose `written` is still to come. A later one must not be reported ahead of them. */
   private lateReports = 0;
   private ended = false;
@@ -69,6 +71,10 @@ class SocketTransport implements Transport {
     }
   }
 
+  pauseReading(milliseconds: number): void {
+    this.readPause ??= setTimer(this.endPause, milliseconds);
+  }
+
   peer(): Peer | null {
     return this.reached;
   }
@@ -77,6 +83,7 @@ class SocketTransport implements Transport {
     this.ended = true;
     this.connector?.stop();
     this.readThrottle?.end();
+    clearTimer(this.readPause);
     this.socket?.destroy();
     this.socket = undefined;
   }
@@ -86,9 +93,16 @@ class SocketTransport implements Transport {
     if (!error && this.socket?.destroyed === false) this.events.written(byteCount);
   }
 
-  private readonly received = (chunk: Buffer): void => {
+  /** Returns whether to go on reading. */
+  private readonly received = (chunk: Buffer): boolean => {
     this.readThrottle?.count(chunk.length);
     if (!this.ended) this.events.received(chunk);
+    return this.readPause === undefined;
+  };
+
+  private readonly endPause = (): void => {
+    this.readPause = undefined;
+    if (this.readThrottle === undefined) this.socket?.resume();
   };
 
   private async connect(): Promise<void> {

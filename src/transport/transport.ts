@@ -53,6 +53,8 @@ export interface Transport {
   writeLatest?(chunk: Buffer, key: number): void;
   /** Slows reading down. It does not stop, because a broker drops a client that stops reading. */
   throttle(on: boolean): void;
+  /** From within `received`: delays the next read by `milliseconds`, so that it gets more. */
+  pauseReading?(milliseconds: number): void;
   /**
    * Asks for `bytes` to be sent between chunks whenever nothing was sent for `interval`
    * milliseconds. Only a transport that runs while the caller's thread is busy offers it.

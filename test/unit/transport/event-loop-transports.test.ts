@@ -262,3 +262,26 @@ test('an AggregateError gets the messages of its parts', () => {
   });
   expect(explained(both)).toMatchObject({ message: 'v6; v4', code: 'EBOTH' });
 });
+
+test.each([
+  ['TCP', serveEcho, null],
+  ['TLS', serveTlsEcho, { ca }],
+])('a pause delays the next read, and loses nothing, over %s', async (_kind, start, tls) => {
+  const order: string[] = [];
+  const events = new (class extends Recorder {
+    override received(chunk: Buffer) {
+      super.received(chunk);
+      order.push(String(chunk));
+      if (this.chunks.length > 1) return;
+      // Timers fire in the order in which they are due, however busy the machine is.
+      setTimeout(() => order.push('still paused'), 50);
+      transport.pauseReading!(100);
+      transport.write([Buffer.from('second')]);
+    }
+  })();
+  const transport = openSocket(address(await start(), { tls }), events);
+  onTestFinished(() => transport.destroy());
+  await expect.poll(() => events.isOpen).toBe(true);
+  transport.write([Buffer.from('first')]);
+  await expect.poll(() => order).toEqual(['first', 'still paused', 'second']);
+});

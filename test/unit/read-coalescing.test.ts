@@ -1,0 +1,68 @@
+import { expect, test } from 'vitest';
+import { ReadCoalescing } from '../../src/async/read-coalescing.js';
+import { Counters } from '../../src/protocol/channel-core.js';
+
+/** What arrives or leaves in a millisecond, and what the connection's channels hold meanwhile. */
+interface Traffic {
+  delivered?: number;
+  confirmed?: number;
+  published?: number;
+  bytes?: number;
+  prefetches?: number[];
+  unconfirmed?: number;
+  /** Milliseconds between reads. */
+  gap?: number;
+  reads?: number;
+}
+
+/** Plays each kind of traffic in turn, and returns the last pause. */
+function pauseAfter(...phases: Traffic[]) {
+  const counters = new Counters();
+  const channels = new Set<never>();
+  const coalescing = new ReadCoalescing({ counters, channels });
+  let now = 0;
+  let pause = NaN;
+  for (const { prefetches = [], unconfirmed = 0, gap = 1, reads = 1000, ...rates } of phases) {
+    const consumers = prefetches.map((prefetch) => ({ prefetch }));
+    channels.clear();
+    channels.add({ core: { unconfirmed }, deliveries: { consumers } } as never);
+    for (let read = 0; read < reads; read++) {
+      pause = coalescing.pauseAfter((rates.bytes ?? 1000) * gap, (now += gap));
+      for (const name of ['delivered', 'confirmed', 'published'] as const) {
+        counters[name] += (rates[name] ?? 0) * gap;
+      }
+    }
+  }
+  return pause;
+}
+
+const consuming = { delivered: 100, prefetches: [1000] };
+const confirming = { confirmed: 100, published: 100, unconfirmed: 500 };
+
+test.each<[string, Traffic, number]>([
+  ['a quarter of the prefetch', consuming, 2],
+  ['the same, in many small reads', { ...consuming, gap: 0.125, reads: 8000 }, 2],
+  ['a quarter of the publishes in flight', confirming, 1],
+  ['3 ms, however large the window', { ...consuming, prefetches: [65535] }, 3],
+  ['96 KiB', { ...consuming, bytes: 90_000 }, 1],
+])('a pause collects at most %s', (_what, traffic, pause) => {
+  expect(pauseAfter(traffic)).toBe(pause);
+});
+
+test.each<[string, Traffic]>([
+  ['below 30,000 messages a second', { ...consuming, delivered: 29 }],
+  ['for a prefetch of 100, at any rate', { delivered: 31, prefetches: [100] }],
+  ['beside a consumer with a small prefetch', { ...consuming, prefetches: [1000, 1] }],
+  ['for direct replies', { ...consuming, prefetches: [0] }],
+  ['on a connection that answers what it consumes', { ...consuming, published: 100 }],
+  ['with few publishes in flight', { ...confirming, unconfirmed: 100 }],
+  ['for large messages', { ...consuming, bytes: 100_000 }],
+  ['for one burst', { ...consuming, delivered: 1000, reads: 2 }],
+])('there is no pause %s', (_when, traffic) => {
+  expect(pauseAfter(traffic)).toBe(0);
+});
+
+test('pauses end with the first read after the traffic has changed', () => {
+  expect(pauseAfter(confirming, { ...confirming, unconfirmed: 1, reads: 1 })).toBe(0);
+  expect(pauseAfter(consuming, { ...consuming, delivered: 0, gap: 100, reads: 1 })).toBe(0);
+});
