@@ -23,7 +23,6 @@ import type { Consumer, Delivery } from '../session/consumer.js';
 import { callbackOf, perform, type Adapter, type Call } from './adapter.js';
 import {
   signalCheck,
-  timeoutCheck,
   type Answer,
   type Api,
   type CallbackArgument,
@@ -482,10 +481,10 @@ export abstract class BaseChannel<A extends Api> {
   basic_publish(...args: unknown[]): unknown {
     try {
       const usual = tracing.tracer === null ? signatures.usualPublication(args) : null;
-      if (usual !== null) return this.publish(usual, null, null);
+      if (usual !== null) return this.publish(usual, usual.timeout, null);
       const values = this.adapter.binderOf(signatures.BASIC_PUBLISH).arrange(args);
       const publication = signatures.publicationOf(values);
-      const timeout = values[6] === undefined ? null : timeoutCheck(values[6], 'timeout');
+      const { timeout } = publication;
       const signal = values[7] === undefined ? null : signalCheck(values[7], 'signal');
       return tracing.tracer === null
         ? this.publish(publication, timeout, signal)
@@ -766,6 +765,8 @@ export abstract class BaseChannel<A extends Api> {
     multiple: boolean | Pick<AckKeywords, 'multiple'> | undefined,
   ): boolean;
   basic_ack(...args: unknown[]): boolean {
+    const usual = signatures.usualDeliveryTag(args);
+    if (usual !== null) return this.settle(usual, 'ack', false, false);
     const values = signatures.BASIC_ACK.arrange(args);
     const tag = signatures.deliveryTag(values[0], 'delivery_tag');
     return this.settle(tag, 'ack', signatures.no(values[1], 'multiple'), false);

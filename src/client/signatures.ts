@@ -19,7 +19,7 @@ import {
 } from '../codec/properties.js';
 import { encodeTable, type FieldTable } from '../codec/table.js';
 import type { Publication } from '../protocol/publication.js';
-import { waiting, type Checks, type WaitingSignature } from './calls.js';
+import { timeoutCheck, waiting, type Checks, type WaitingSignature } from './calls.js';
 
 export const no = optional(flag, false);
 const yes = optional(flag, true);
@@ -45,20 +45,23 @@ export function messageProperties(value: unknown, name: string): PropertiesInput
   throw wrongType(name, 'BasicProperties or a plain object', value);
 }
 
+/** A message, and the seconds for which its publish waits. */
+type Publish = Publication & { readonly timeout: number | null };
+
 /** Checks the arguments of {@link BASIC_PUBLISH}. It does so without a loop, for speed. */
-export function publicationOf(values: readonly unknown[]): Publication {
+export function publicationOf(values: readonly unknown[]): Publish {
   if (values[5] !== undefined) return jsonPublicationOf(values);
-  return checkPublication(values[0], values[1], values[2], values[3], values[4]);
+  return checkPublication(values[0], values[1], values[2], values[3], values[4], values[6]);
 }
 
 /**
  * Returns the message of a call that has only a literal with the usual keywords, and otherwise `null`.
  * That spares the commonest call a look-up for each keyword, and an array.
  */
-export function usualPublication(args: readonly unknown[]): Publication | null {
+export function usualPublication(args: readonly unknown[]): Publish | null {
   const keywords = args[0] as Record<string, unknown> | null | undefined;
   if (args.length !== 1 || keywords?.constructor !== Object) return null;
-  let exchange, routingKey, body, properties, mandatory;
+  let exchange, routingKey, body, properties, mandatory, timeout;
   for (const name in keywords) {
     if (!Object.prototype.hasOwnProperty.call(keywords, name)) return null;
     const value = keywords[name];
@@ -67,9 +70,10 @@ export function usualPublication(args: readonly unknown[]): Publication | null {
     else if (name === 'body') body = value;
     else if (name === 'properties') properties = value;
     else if (name === 'mandatory') mandatory = value;
+    else if (name === 'timeout') timeout = value;
     else return null;
   }
-  return checkPublication(exchange, routingKey, body, properties, mandatory);
+  return checkPublication(exchange, routingKey, body, properties, mandatory, timeout);
 }
 
 function checkPublication(
@@ -78,21 +82,30 @@ function checkPublication(
   body: unknown,
   properties: unknown,
   mandatory: unknown,
-): Publication {
+  timeout: unknown,
+): Publish {
   return {
     exchange: text(exchange, 'exchange'),
     routingKey: text(routingKey, 'routing_key'),
     body: messageBody(body, 'body'),
     properties: messageProperties(properties, 'properties'),
     mandatory: mandatory !== undefined && flag(mandatory, 'mandatory'),
+    timeout: timeout === undefined ? null : timeoutCheck(timeout, 'timeout'),
   };
 }
 
-function jsonPublicationOf(values: readonly unknown[]): Publication {
-  const [exchange, routingKey, given, properties, mandatory, json] = values;
+function jsonPublicationOf(values: readonly unknown[]): Publish {
+  const [exchange, routingKey, given, properties, mandatory, json, timeout] = values;
   if (given !== undefined) throw new TypeError("basic_publish() takes 'body' or 'json', not both");
   const message = jsonMessage(json, messageProperties(properties, 'properties'), true);
-  return publicationOf([exchange, routingKey, message.body, message.properties, mandatory]);
+  return checkPublication(
+    exchange,
+    routingKey,
+    message.body,
+    message.properties,
+    mandatory,
+    timeout,
+  );
 }
 
 /** Returns the message for the `json` keyword. Properties that the user has given are kept. */
@@ -176,6 +189,20 @@ export const STOP_CONSUMING = waiting('stop_consuming', { consumer_tag: nullable
 export const CANCEL = waiting('cancel', {});
 export const BASIC_GET = waiting('basic_get', { queue: text, auto_ack: no });
 export const BASIC_ACK = new Signature('basic_ack', { delivery_tag: deliveryTag, multiple: no });
+
+/** Returns the tag of a call that is just `{ delivery_tag }`, and otherwise `null`: see {@link usualPublication}. */
+export function usualDeliveryTag(args: readonly unknown[]): number | null {
+  const keywords = args[0] as Record<string, unknown> | null | undefined;
+  if (args.length !== 1 || keywords?.constructor !== Object) return null;
+  let tag;
+  for (const name in keywords) {
+    if (name !== 'delivery_tag' || !Object.prototype.hasOwnProperty.call(keywords, name))
+      return null;
+    tag = keywords[name];
+  }
+  return deliveryTag(tag, 'delivery_tag');
+}
+
 export const BASIC_NACK = new Signature('basic_nack', {
   delivery_tag: deliveryTag,
   multiple: no,
