@@ -5,7 +5,7 @@
 //   dist/browser  ES modules on the `buffer` package, with each x.browser.ts in place of x.ts
 //   dist/types    declarations
 //
-// In each, the library is one scope-hoisted file and the entries only name its exports.
+// The library is scope-hoisted into one file, or three in dist/node. Entries only name its exports.
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
@@ -23,6 +23,15 @@ const SHARED_ENTRIES = { codec: 'codec/index', otel: 'otel/index' };
 const NODE_ENTRIES = { index: 'index', ...SHARED_ENTRIES, testing: 'testing/index' };
 const BROWSER_ENTRIES = { index: 'browser', ...SHARED_ENTRIES };
 
+const under = (folders) => new RegExp(`[\\\\/]src[\\\\/](${folders})[\\\\/]`);
+const LIBRARY = { name: 'library', test: (id) => !under('otel|testing').test(id) };
+/** A process keeps the memory that parsing its largest file took: 2 MiB more if these were one. */
+const NODE_PARTS = [
+  { name: 'frames', test: under('base|codec') },
+  { name: 'library', test: under('protocol|session|transport|parameters|client|async') },
+  { ...LIBRARY, name: 'helpers' },
+];
+
 const sourceOf = (entry) => join(root, 'src', `${entry}.ts`);
 
 /** Bundles the entries, and returns the chunks. */
@@ -33,7 +42,7 @@ async function bundle(entries, platform, format) {
     input: Object.fromEntries(Object.entries(entries).map(([name, at]) => [name, sourceOf(at)])),
     platform,
     transform: { target: 'es2022' },
-    preserveEntrySignatures: 'allow-extension',
+    preserveEntrySignatures: 'strict',
     plugins: [
       {
         name: 'externals',
@@ -68,7 +77,7 @@ async function bundle(entries, platform, format) {
     comments: { jsdoc: false },
     chunkFileNames: '[name].js',
     codeSplitting: {
-      groups: [{ name: 'library', test: (id) => !/[\\/]src[\\/](otel|testing)[\\/]/.test(id) }],
+      groups: format === 'cjs' ? NODE_PARTS : [LIBRARY],
     },
   });
   await build.close();
@@ -94,6 +103,14 @@ function withTslib(code) {
   );
 }
 
+/** Rolldown exports through getters, which slow calls between files. No export changes after loading. */
+function withPlainExports(code) {
+  return code.replaceAll(
+    /^Object\.defineProperty\(exports, "([\w$]+)", \{\s+enumerable: true,\s+get: function\(\) \{\s+return ([\w$.]+);\s+\}\s+\}\);/gm,
+    'exports.$1 = $2;',
+  );
+}
+
 function commonJsFiles(chunks) {
   const wrappers = chunks
     .filter((chunk) => chunk.isEntry)
@@ -103,7 +120,7 @@ function commonJsFiles(chunks) {
         `export const { ${exports.join(', ')} } = entry;\n` +
         (name === 'index' ? 'export default entry;\n' : ''),
     ]);
-  const files = chunks.map(({ fileName, code }) => [fileName, withTslib(code)]);
+  const files = chunks.map(({ fileName, code }) => [fileName, withPlainExports(withTslib(code))]);
   return [...files, ...wrappers, ['package.json', COMMONJS]];
 }
 
