@@ -28,10 +28,11 @@ import { DIRECT_REPLY_TO, type Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { Consumer, Delivery } from '../session/consumer.js';
 import type { SessionEvent } from '../session/session.js';
-import { AsyncAdapter, DONE } from './async-adapter.js';
+import { AsyncAdapter } from './async-adapter.js';
 import type { ConsumerPlan } from './async-consumer.js';
 import { CallbackConsumer } from './callback-consumer.js';
 import { ConsumerGroup, type GroupHost } from './consumer-group.js';
+import { DrainState } from './drain-state.js';
 import { drain } from './drain.js';
 import { LoopConsumer } from './loop-consumer.js';
 
@@ -80,8 +81,7 @@ export class AsyncConnection
     const { session, pumping } = adapter;
     this.#consumers = {
       groups: new Set(),
-      drained: DONE,
-      drainEndedLoop: false,
+      drains: new DrainState(),
       report: (error) => void session.deferred.report(error),
       afterTimers: (action) => pumping.afterHold(action),
       isHeardElsewhere: (error) => {
@@ -159,7 +159,7 @@ export class AsyncConnection
     const { session } = this.adapter;
     return drain(
       this.adapter,
-      this.#consumers,
+      this.#consumers.drains,
       {
         began: () => {
           const isFirst = !this.#hasBegunDrain;
@@ -206,13 +206,14 @@ export class AsyncConnection
 
   /** Closes the connection at the end of an `await using` block, once any drain is over. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.#consumers.drained;
+    await this.#consumers.drains.over;
     await this.close();
   }
 
   /** @internal */
   protected override beforeClose(): Promise<unknown> | null {
-    return this.#consumers.drainEndedLoop ? this.#consumers.drained : null;
+    const { drains } = this.#consumers;
+    return drains.holdsClose ? drains.over : null;
   }
 
   /** @internal */
@@ -367,7 +368,7 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   drain(...args: unknown[]): Promise<void> {
     return drain(
       this.adapter,
-      this.#host,
+      this.#host.drains,
       {
         began: () => undefined,
         groups: () => [this.#group],
@@ -380,13 +381,14 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
 
   /** Closes the channel at the end of an `await using` block, once a drain of its consumers is over. */
   async [Symbol.asyncDispose](): Promise<void> {
-    if (this.#group.isDraining) await this.#host.drained;
+    if (this.#group.isDraining) await this.#host.drains.over;
     await this.close();
   }
 
   /** @internal */
   protected override beforeClose(): Promise<unknown> | null {
-    return this.#host.drainEndedLoop && this.#group.isDraining ? this.#host.drained : null;
+    const { drains } = this.#host;
+    return drains.holdsClose && this.#group.isDraining ? drains.over : null;
   }
 
   /** @internal */

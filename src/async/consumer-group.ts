@@ -6,6 +6,7 @@ import type { Failure } from '../base/waiter.js';
 import type { Limits } from '../client/calls.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { Consumer } from '../session/consumer.js';
+import type { DrainState } from './drain-state.js';
 
 /** A consumer that is subscribed, or whose user code is still running. */
 export interface Member {
@@ -21,10 +22,7 @@ export interface Member {
 export interface GroupHost {
   /** The groups that have members. */
   readonly groups: Set<ConsumerGroup>;
-  /** Resolves when the drains that have begun are over, however they ended. */
-  drained: Promise<unknown>;
-  /** Whether one of those drains has ended a loop. The code after a loop is mostly a close. */
-  drainEndedLoop: boolean;
+  readonly drains: DrainState;
   /** Runs `action` once no timer's callback is running or due. */
   afterTimers(action: () => void): void;
   /** Returns whether the program learns of `error` from a `closed` listener or a pumping call. */
@@ -78,7 +76,7 @@ export class ConsumerGroup {
 
   /** A consumer that has been stopped has finished its user code. */
   idle(member: Member): void {
-    if (this.hasBegunDrain && !member.hasCallback) this.host.drainEndedLoop = true;
+    if (this.hasBegunDrain && !member.hasCallback) this.host.drains.loopEnded();
     if (member.consumer.state.kind === 'ended') this.members.delete(member);
     if (this.members.size === 0) this.host.groups.delete(this);
     this.changed();
@@ -131,7 +129,7 @@ export class ConsumerGroup {
     const stopping = [...this.members].filter(({ stopsOnDrain }) => stopsOnDrain);
     for (const { consumer } of stopping) this.channel.consumers.beginStop(consumer);
     // A loop whose body is running has not ended yet, and that body may itself await a close.
-    if (stopping.some((one) => !one.hasCallback && !one.isBusy)) this.host.drainEndedLoop = true;
+    if (stopping.some((one) => !one.hasCallback && !one.isBusy)) this.host.drains.loopEnded();
     if (!stopping.some(({ isBusy }) => isBusy)) return null;
     return new Promise((resolve) => this.idleWaiters.push(resolve));
   }
@@ -141,7 +139,7 @@ export class ConsumerGroup {
     if (this.waiters.size === 0) return;
     // What follows `start_consuming()` is mostly a close, which would cut a drain short.
     const { host } = this;
-    void host.drained.then(() => nextTurn(() => host.afterTimers(() => this.resolveIfDone())));
+    void host.drains.over.then(() => nextTurn(() => host.afterTimers(() => this.resolveIfDone())));
   }
 
   private resolveIfDone(): void {

@@ -2,7 +2,8 @@
 import { waiting, type Limits } from '../client/calls.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { AsyncAdapter } from './async-adapter.js';
-import type { ConsumerGroup, GroupHost } from './consumer-group.js';
+import type { ConsumerGroup } from './consumer-group.js';
+import type { DrainState } from './drain-state.js';
 
 const DRAIN = waiting('drain', {});
 /** Seconds for which running user code is waited for, unless the program says otherwise. */
@@ -24,7 +25,7 @@ export interface Drainable {
  */
 export async function drain(
   adapter: AsyncAdapter,
-  host: GroupHost,
+  drains: DrainState,
   target: Drainable,
   args: readonly unknown[],
 ): Promise<void> {
@@ -32,13 +33,7 @@ export async function drain(
   signal?.throwIfAborted();
   const limits = { timeout: timeout ?? DRAIN_TIMEOUT, signal };
   const deadline = adapter.now() + limits.timeout * 1000;
-  let finished!: () => void;
-  const drained = Promise.all([host.drained, new Promise<void>((done) => (finished = done))]).then(
-    () => {
-      if (host.drained === drained) host.drainEndedLoop = false;
-    },
-  );
-  host.drained = drained;
+  const finished = drains.begin();
   target.began();
   try {
     await adapter
