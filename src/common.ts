@@ -3,8 +3,7 @@ import { VERSION } from './base/version.generated.js';
 import { DeliveryMode, ExchangeType } from './codec/enums.js';
 import { ExternalCredentials, PlainCredentials, VALID_TYPES } from './parameters/credentials.js';
 
-export { AsyncChannel } from './async/async-connection.js';
-export { AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
+export { AsyncChannel, AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
 export * as exceptions from './base/exceptions.js';
 export { KeyboardInterrupt } from './base/keyboard-interrupt.js';
 export type { BaseChannel, DeclaringChannel, PublishingChannel } from './client/base-channel.js';

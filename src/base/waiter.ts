@@ -15,8 +15,11 @@ export interface Caller<T> extends Waiter<T> {
   withdraw: (() => void) | null;
 }
 
+/** A callback for what nobody needs to hear of. */
+export const ignore = (): void => undefined;
+
 /** The waiter for a request whose success changes nothing, and whose failure closes its channel. */
-export const NOBODY: Waiter<unknown> = { resolve: () => undefined, reject: () => undefined };
+export const NOBODY: Waiter<unknown> = { resolve: ignore, reject: ignore };
 
 /** Returns a function that runs `then` on its `count`-th call. Runs `then` now if `count` is 0. */
 export function countDown(count: number, then: () => void): () => void {

@@ -2,11 +2,12 @@
 import type { Buffer } from 'node:buffer';
 import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { UnroutableError } from '../base/exceptions.js';
+import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';
 import { isMissing, isTemporary, type Delivery } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
-import { discard, ensureQueue, ignore, runAwaiting } from './steps.js';
+import { discard, ensureQueue, runAwaiting } from './steps.js';
 import { requeuedProperties, sourceQueue, type Destination } from './stored-format.js';
 
 /** How many parked messages `requeueDead` has on their way at a time. */

@@ -5,9 +5,10 @@
 import { isThenable } from '../base/checks.js';
 import { AMQPError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
+import { ignore } from '../base/waiter.js';
 import type { BaseChannel } from '../client/base-channel.js';
 import type { Api, TimeoutKeyword } from '../client/calls.js';
-import { hasCode, isMissing } from '../client/vocabulary.js';
+import { ACCESS_REFUSED, hasCode, isMissing, PRECONDITION_FAILED } from '../client/vocabulary.js';
 import type { FieldTable } from '../codec/table.js';
 
 export type Steps<Result> = Generator<unknown, Result, unknown>;
@@ -29,11 +30,6 @@ export type AnyChannel = Pick<
 export interface AnyConnection {
   channel(limits?: TimeoutKeyword): AnyChannel | Promise<AnyChannel>;
 }
-
-const ACCESS_REFUSED = 403;
-const PRECONDITION_FAILED = 406;
-
-export const ignore = (): void => undefined;
 
 /** Stands for `await` in steps whose result is needed: `yield* resultOf(call())`. */
 export function* resultOf<T>(answer: T | Promise<T>): Steps<T> {

@@ -1,9 +1,10 @@
 /** What `Consumer` and `RpcServer` share: a queue, a channel of their own, and how both start and end. */
 import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { DEFAULT_TIMEOUT } from '../async/deadlines.js';
+import { ignore } from '../base/waiter.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import { internalListener } from '../client/events.js';
-import { countdown, discard, ensureQueue, ignore, isCurable, runAwaiting } from './steps.js';
+import { countdown, discard, ensureQueue, isCurable, runAwaiting } from './steps.js';
 
 /** The owner of a subscription. */
 export interface Subscriber {

@@ -4,6 +4,7 @@ import type { AsyncChannel } from '../async/async-connection.js';
 import { isThenable, wrongType } from '../base/checks.js';
 import { DoNotRetry } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
+import { ignore } from '../base/waiter.js';
 import { tracing } from '../client/tracing.js';
 import type { Delivery } from '../client/vocabulary.js';
 import { Attempt, Entry, type EntryHost } from './attempt.js';
@@ -11,7 +12,6 @@ import { Failure, Failures, type Context } from './failures.js';
 import { retryDelay } from './keywords.js';
 import { checkBody, Message, type Received } from './message.js';
 import { Scheduler } from './scheduler.js';
-import { ignore } from './steps.js';
 import { redeliveries, restore } from './stored-format.js';
 
 /** How many redeliveries past `max_redeliveries` a message may get on account of those ahead of it. */

@@ -177,6 +177,11 @@ export class Consumer {
     return (this.tags = this.tags.filter((tag) => acks.isUnacked(tag)));
   }
 
+  /** Whether a delivery that is still unacked went to this consumer. */
+  wasSent(tag: number): boolean {
+    return this.tags.includes(tag);
+  }
+
   /** The broker is taking back what is unacked. Returns whether this consumer had any. */
   revoke(acks: AckLedger): boolean {
     if (this.consume.no_ack) return false;

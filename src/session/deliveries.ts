@@ -177,7 +177,7 @@ export class Deliveries {
   }
 
   private send(core: ChannelCore, tag: number, how: Settlement, requeue: boolean): boolean {
-    const onWire = how !== 'ack' && this.isFromStream(tag, core.acks) ? 'ack' : how;
+    const onWire = how !== 'ack' && this.isFromStream(tag) ? 'ack' : how;
     if (!core.acks.settle(tag, onWire, requeue)) return false;
     this.settled(core, tag, how, requeue);
     return true;
@@ -189,10 +189,11 @@ export class Deliveries {
     if (this.watchers.size > 0) this.watchers.delete(tag);
   }
 
-  private isFromStream(tag: number, acks: AckLedger): boolean {
-    return [...this.consumers].some(
-      (consumer) => consumer.queueType === 'stream' && consumer.unackedTags(acks).includes(tag),
-    );
+  private isFromStream(tag: number): boolean {
+    for (const consumer of this.consumers) {
+      if (consumer.queueType === 'stream' && consumer.wasSent(tag)) return true;
+    }
+    return false;
   }
 
   /** Returns the tags up to `through`, or all for 0, that the user has not been handed. */

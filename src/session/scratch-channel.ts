@@ -1,5 +1,6 @@
 import { NoFreeChannels } from '../base/exceptions.js';
 import { Fifo } from '../base/fifo.js';
+import { ignore } from '../base/waiter.js';
 import type { AMQPMethod } from '../codec/method.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { Channel, REPLY_SUCCESS } from '../codec/spec.js';
@@ -39,8 +40,6 @@ interface Job {
   readonly seen: Seen;
   done(result: unknown): void;
 }
-
-const ignore = (): void => undefined;
 
 /**
  * Runs one connection's scripts in turn, on a channel of their own, where a refusal closes no
