@@ -13,11 +13,11 @@ import { tryUsualMessage } from '../codec/usual-message.js';
 import { Writer } from '../codec/writer.js';
 import { bodySize, type Publication } from './publication.js';
 
-/** Two frames of the largest size that can be negotiated. */
-const SLAB_SIZE = 256 * 1024;
+/** The largest frame that can be negotiated, and the two before it. A larger slab leaves the CPU's cache. */
+const SLAB_SIZE = 132 * 1024;
 /** Enough for most method and header frames; the writer grows for the others. */
 const USUAL_FRAME_SIZE = 1024;
-const MAX_SPARE_SLABS = 80;
+const MAX_SPARE_SLABS = 160;
 const NOTHING: Buffer[] = [];
 
 /**
@@ -77,10 +77,23 @@ export class Outbox {
   publish(channel: number, publication: Publication): void {
     const { writer, frameMax } = this;
     const { exchange, routingKey, mandatory, properties, body } = publication;
-    const isDone =
-      typeof body !== 'string' &&
-      tryUsualMessage(writer, channel, exchange, routingKey, mandatory, properties, body, frameMax);
-    if (!isDone) this.publishAny(channel, publication);
+    if (typeof body !== 'string' && body.length < frameMax) {
+      this.reserve(body.length + USUAL_FRAME_SIZE);
+      if (
+        tryUsualMessage(
+          writer,
+          channel,
+          exchange,
+          routingKey,
+          mandatory,
+          properties,
+          body,
+          frameMax,
+        )
+      )
+        return;
+    }
+    this.publishAny(channel, publication);
   }
 
   private publishAny(channel: number, publication: Publication): void {

@@ -25,7 +25,7 @@ test('slabs are used again, but never before the transport has written them', ()
       outbox.written(chunk.length);
     }
   }
-  expect(slabs.size * 256 * 1024).toBeLessThan(total / 2);
+  expect([...slabs].reduce((sum, slab) => sum + slab.byteLength, 0)).toBeLessThan(total / 2);
 });
 
 test('every chunk holds whole frames, and buffered counts down to zero', () => {
