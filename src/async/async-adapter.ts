@@ -36,11 +36,11 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   private readonly coalescing = new ReadCoalescing(this.session);
   private flushIsPlanned = false;
   /** The clock as a publish last read it, and how many more publishes may use that reading. */
-  private publishTime = 0;
+  private publishTime = -Infinity;
   private publishTimeUses = 0;
-  private timer: Timer | undefined;
+  private timer: Timer | undefined = undefined;
   private timerAt = Infinity;
-  private turnEnds = 0;
+  private turnEnds = -Infinity;
   private turnIsTimed = false;
 
   constructor(options: DriverOptions) {

@@ -40,7 +40,7 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
   private isIdle = false;
   /** The watch for a full window. `stale` means that a message was handed over since it began. */
   private windowWatch: 'off' | 'on' | 'stale' | 'has warned' = 'off';
-  private windowTimer: Timer | undefined;
+  private windowTimer: Timer | undefined = undefined;
 
   constructor(plan: ConsumerPlan) {
     this.adapter = plan.adapter;

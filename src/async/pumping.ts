@@ -46,7 +46,7 @@ export class Pumping {
   private readonly held: (() => void)[] = [];
   private readonly timers = new TimerQueue();
   private readonly due = new Map<QueuedTimer, () => unknown>();
-  private nextTimer: Timer | undefined;
+  private nextTimer: Timer | undefined = undefined;
   private end: 'closed' | 'loss reported' | null = null;
 
   /** Whether message callbacks must not start. */

@@ -9,9 +9,9 @@ import { escapedText } from './utf8.js';
 const names = new TextMemo();
 
 export class Reader {
-  bytes!: Buffer;
+  bytes: Buffer;
   /** The same memory. */
-  view!: DataView;
+  view: DataView;
   /** Counts the table values read so far that the default encoding would not write the same way. */
   irregularities = 0;
   /** The tables and arrays that hold such a value, each with the offset of its length. */
@@ -22,7 +22,8 @@ export class Reader {
     public offset: number,
     public end: number,
   ) {
-    this.use(bytes);
+    this.bytes = bytes;
+    this.view = viewOf(bytes);
   }
 
   /** Goes on in other bytes. */

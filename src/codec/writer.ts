@@ -5,14 +5,15 @@ import { copyInto, viewOf } from './bytes.js';
 /** A growable buffer. The bytes before `offset` are written; the rest are arbitrary. */
 export class Writer {
   /** Replaced by a larger copy whenever it is too small. */
-  buffer!: Buffer;
+  buffer: Buffer;
   /** The same memory. */
-  view!: DataView;
+  view: DataView;
   /** Where the next byte goes. */
   offset = 0;
 
   constructor(buffer: Buffer = Buffer.allocUnsafe(256)) {
-    this.use(buffer);
+    this.buffer = buffer;
+    this.view = viewOf(buffer);
   }
 
   /** Goes on in another buffer, at the same offset. */

@@ -152,7 +152,7 @@ class ReplyChannel {
   /** By correlation id. A reply that finds no call here is late, doubled or not ours. */
   private readonly calls = new Map<string, Call>();
   /** One timer serves all calls. It is set for the earliest deadline, and left to fire. */
-  private timer: Timer | undefined;
+  private timer: Timer | undefined = undefined;
   private timerAt = Infinity;
 
   constructor(

@@ -20,11 +20,11 @@ export const openSocket: OpenTransport = (address, events) => new SocketTranspor
 const UNSET = { path: undefined, signal: undefined, timeout: undefined };
 
 class SocketTransport implements Transport {
-  private connector: Connector | undefined;
-  private socket: Socket | undefined;
+  private connector: Connector | undefined = undefined;
+  private socket: Socket | undefined = undefined;
   private reached: Peer | null = null;
-  private readThrottle: ReadThrottle | undefined;
-  private readPause: Timer | undefined;
+  private readThrottle: ReadThrottle | undefined = undefined;
+  private readPause: Timer | undefined = undefined;
   /** Writes whose `written` is still to come. A later one must not be reported ahead of them. */
   private lateReports = 0;
   private ended = false;
