@@ -15,7 +15,7 @@ import type { SessionChannel } from '../session/channel.js';
 import type { Address, Transport, TransportEvents } from '../transport/transport.js';
 import { Deadlines, DEFAULT_TIMEOUT, PromisedCall } from './deadlines.js';
 import { Pumping } from './pumping.js';
-import { ReadCoalescing } from './read-coalescing.js';
+import { lastPublish, ReadCoalescing } from './read-coalescing.js';
 
 /** Milliseconds for which the library's loops run before they let the event loop have a turn. */
 const TURN_LENGTH = 5;
@@ -161,7 +161,7 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
       super.receive(core, chunk, now);
       return;
     }
-    // No user code runs before the tick ends, so ending it here writes the same and saves a callback.
+    // Ending the tick here saves a callback for each read. The flag stops `send` from planning one.
     this.flushIsPlanned = true;
     core.receive(chunk, now);
     this.endTick();
@@ -172,7 +172,7 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     if (this.flushIsPlanned && this.publishTimeUses-- > 0) return this.publishTime;
     const now = this.now();
     this.publishTimeUses = now - this.publishTime < TIGHT_LOOP ? 7 : 0;
-    return (this.publishTime = now);
+    return (this.publishTime = lastPublish.at = now);
   }
 
   private follow<T>(

@@ -12,6 +12,12 @@ const MAX_BYTES = 96 * 1024;
 const LONGEST_PAUSE = 3;
 
 /**
+ * When this thread last published, on any connection. What a publishing program consumes may be the
+ * answers that its next publishes wait for, so that a pause would hold everything up.
+ */
+export const lastPublish = { at: -Infinity };
+
+/**
  * Decides when to pause between reads, as a network card coalesces interrupts. A busy broker sends
  * about ten small messages at a time, and waking up to read and answer so few costs more than
  * handling them. It pauses only in a fast one-way flow that a large window keeps going.
@@ -20,10 +26,9 @@ export class ReadCoalescing {
   /** Moving averages of what arrives in a millisecond. */
   private messageRate = 0;
   private byteRate = 0;
-  /** The time and the counts at the last decision, and the bytes read since. */
+  /** The time of the last decision, the deliveries and confirms until then, and the bytes since. */
   private decidedAt = 0;
-  private received = 0;
-  private published = 0;
+  private oldMessages = 0;
   private newBytes = 0;
   private pause = 0;
 
@@ -37,34 +42,34 @@ export class ReadCoalescing {
   }
 
   private decide(now: number): number {
-    const { delivered, confirmed, published } = this.session.counters;
+    const { delivered, confirmed } = this.session.counters;
     const elapsed = now - this.decidedAt;
     const weight = Math.min(elapsed / AVERAGE_OVER, 1);
-    const messages = delivered + confirmed - this.received;
+    const messages = delivered + confirmed - this.oldMessages;
     this.messageRate += weight * (messages / elapsed - this.messageRate);
     this.byteRate += weight * (this.newBytes / elapsed - this.byteRate);
-    const hasPublished = published > this.published;
     this.decidedAt = now;
-    this.received += messages;
-    this.published = published;
+    this.oldMessages += messages;
     this.newBytes = 0;
     if (this.messageRate < MIN_RATE) return 0;
-    const byWindow = (this.window(hasPublished) * SHARE_OF_WINDOW) / this.messageRate;
+    const byWindow = (this.window(now) * SHARE_OF_WINDOW) / this.messageRate;
     return Math.floor(Math.min(byWindow, MAX_BYTES / this.byteRate, LONGEST_PAUSE));
   }
 
-  /** Returns how many messages can be on their way at a time, or 0 if the traffic may be a dialogue. */
-  private window(hasPublished: boolean): number {
+  /** Returns how many messages can be on their way at a time, or 0 if a reply may be among them. */
+  private window(now: number): number {
     let unconfirmed = 0;
-    // A consumer of direct replies has no prefetch, which is 0.
     let leastPrefetch = Infinity;
-    for (const { core, deliveries } of this.session.channels) {
-      unconfirmed += core?.unconfirmed ?? 0;
+    for (const { core, deliveries, sharedPrefetch } of this.session.channels) {
+      if (core === null) continue;
+      if (core.openRequests > 0) return 0;
+      unconfirmed += core.unconfirmed;
+      // A consumer without a prefetch, such as one of direct replies, counts as 0.
       for (const { prefetch } of deliveries.consumers) {
-        leastPrefetch = Math.min(leastPrefetch, prefetch ?? 0);
+        leastPrefetch = Math.min(leastPrefetch, prefetch ?? 0, sharedPrefetch);
       }
     }
     if (leastPrefetch === Infinity) return unconfirmed;
-    return hasPublished ? 0 : leastPrefetch;
+    return now - lastPublish.at < AVERAGE_OVER ? 0 : leastPrefetch;
   }
 }

@@ -14,7 +14,7 @@ const PUBLISH_INDEX = Basic.Publish.INDEX;
 const CONTENT_CLASS = BasicProperties.INDEX;
 /** More than the three frames take, apart from the properties and the body. */
 const ROOM = 1024;
-const NOT_ASCII = -1;
+const UNUSUAL = -1;
 
 /**
  * Appends a message with ASCII names and a body of one frame, if the writer has room for it as it is.
@@ -37,8 +37,8 @@ export function tryUsualMessage(
   // Every frame is a type, a channel, the size of its payload, the payload, and an end marker.
   // This one holds `basic.publish`: an obsolete ticket, two names and the flags.
   let at = putAscii(buffer, method + 13, exchange);
-  if (at !== NOT_ASCII) at = putAscii(buffer, at, routingKey);
-  if (at === NOT_ASCII) return false;
+  if (at !== UNUSUAL) at = putAscii(buffer, at, routingKey);
+  if (at === UNUSUAL) return false;
   view.setUint8(method, FRAME_METHOD);
   view.setUint16(method + 1, channel);
   view.setUint32(method + 3, at + 1 - (method + 7));
@@ -71,14 +71,14 @@ export function tryUsualMessage(
   return true;
 }
 
-/** Writes a short string, and returns the offset after it. */
+/** Writes a short string and returns the offset after it, or `UNUSUAL` if it is long or not ASCII. */
 function putAscii(buffer: Buffer, at: number, text: string): number {
   const { length } = text;
-  if (length > MAX_SHORT_STRING) return NOT_ASCII;
+  if (length > MAX_SHORT_STRING) return UNUSUAL;
   let bits = 0;
   buffer[at] = length;
   for (let i = 0; i < length; i++) bits |= buffer[at + 1 + i] = text.charCodeAt(i);
-  return bits < 0x80 ? at + 1 + length : NOT_ASCII;
+  return bits < 0x80 ? at + 1 + length : UNUSUAL;
 }
 
 /** Returns the offset after the properties. */

@@ -13,7 +13,7 @@ import { tryUsualMessage } from '../codec/usual-message.js';
 import { Writer } from '../codec/writer.js';
 import { bodySize, type Publication } from './publication.js';
 
-/** The largest frame that can be negotiated, and the two before it. A larger slab leaves the CPU's cache. */
+/** Room for a method, a header and the largest body frame. Larger slabs fit the CPU's cache less well. */
 const SLAB_SIZE = 132 * 1024;
 /** Enough for most method and header frames; the writer grows for the others. */
 const USUAL_FRAME_SIZE = 1024;

@@ -159,6 +159,11 @@ export class SessionChannel implements ChannelListener {
     return this.core?.unanswered ?? 0;
   }
 
+  /** The prefetch that its consumers share, or `Infinity`. */
+  get sharedPrefetch(): number {
+    return this.requests.prefetch.sharedLimit;
+  }
+
   private get hasNumber(): boolean {
     return this.state.kind !== 'refused' && this.state.kind !== 'backing_off';
   }

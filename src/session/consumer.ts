@@ -177,7 +177,7 @@ export class Consumer {
     return (this.tags = this.tags.filter((tag) => acks.isUnacked(tag)));
   }
 
-  /** Whether a delivery that is still unacked went to this consumer. */
+  /** Whether a delivery went to this consumer. It may have forgotten one that has been settled. */
   wasSent(tag: number): boolean {
     return this.tags.includes(tag);
   }

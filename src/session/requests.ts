@@ -117,6 +117,11 @@ export class Prefetch {
   private shared: Basic.Qos | null = null;
   private inForce = 0;
 
+  /** The limit for all of the channel's consumers together. */
+  get sharedLimit(): number {
+    return this.shared?.prefetch_count || Infinity;
+  }
+
   /** The user's `basic.qos` is going out, ahead of any consumer that subscribes from now on. */
   sent(qos: Basic.Qos): void {
     if (!qos.global_qos) this.inForce = qos.prefetch_count;

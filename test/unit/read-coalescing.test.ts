@@ -1,15 +1,17 @@
 import { expect, test } from 'vitest';
-import { ReadCoalescing } from '../../src/async/read-coalescing.js';
+import { lastPublish, ReadCoalescing } from '../../src/async/read-coalescing.js';
 import { Counters } from '../../src/protocol/channel-core.js';
 
 /** What arrives or leaves in a millisecond, and what the connection's channels hold meanwhile. */
 interface Traffic {
   delivered?: number;
   confirmed?: number;
-  published?: number;
+  publishes?: boolean;
   bytes?: number;
   prefetches?: number[];
+  sharedPrefetch?: number;
   unconfirmed?: number;
+  openRequests?: number;
   /** Milliseconds between reads. */
   gap?: number;
   reads?: number;
@@ -21,23 +23,34 @@ function pauseAfter(...phases: Traffic[]) {
   const channels = new Set<never>();
   const coalescing = new ReadCoalescing({ counters, channels });
   let now = 0;
+  lastPublish.at = -Infinity;
   let pause = NaN;
-  for (const { prefetches = [], unconfirmed = 0, gap = 1, reads = 1000, ...rates } of phases) {
+  for (const { gap = 1, reads = 1000, ...traffic } of phases) {
+    const {
+      prefetches = [],
+      sharedPrefetch = Infinity,
+      unconfirmed = 0,
+      openRequests = 0,
+    } = traffic;
     const consumers = prefetches.map((prefetch) => ({ prefetch }));
     channels.clear();
-    channels.add({ core: { unconfirmed }, deliveries: { consumers } } as never);
+    channels.add({
+      core: { unconfirmed, openRequests },
+      deliveries: { consumers },
+      sharedPrefetch,
+    } as never);
     for (let read = 0; read < reads; read++) {
-      pause = coalescing.pauseAfter((rates.bytes ?? 1000) * gap, (now += gap));
-      for (const name of ['delivered', 'confirmed', 'published'] as const) {
-        counters[name] += (rates[name] ?? 0) * gap;
-      }
+      pause = coalescing.pauseAfter((traffic.bytes ?? 1000) * gap, (now += gap));
+      counters.delivered += (traffic.delivered ?? 0) * gap;
+      counters.confirmed += (traffic.confirmed ?? 0) * gap;
+      if (traffic.publishes) lastPublish.at = now;
     }
   }
   return pause;
 }
 
 const consuming = { delivered: 100, prefetches: [1000] };
-const confirming = { confirmed: 100, published: 100, unconfirmed: 500 };
+const confirming = { confirmed: 100, publishes: true, unconfirmed: 500 };
 
 test.each<[string, Traffic, number]>([
   ['a quarter of the prefetch', consuming, 2],
@@ -54,7 +67,9 @@ test.each<[string, Traffic]>([
   ['for a prefetch of 100, at any rate', { delivered: 31, prefetches: [100] }],
   ['beside a consumer with a small prefetch', { ...consuming, prefetches: [1000, 1] }],
   ['for direct replies', { ...consuming, prefetches: [0] }],
-  ['on a connection that answers what it consumes', { ...consuming, published: 100 }],
+  ['for a consumer in a program that publishes', { ...consuming, publishes: true }],
+  ['under a small prefetch for the whole channel', { ...consuming, sharedPrefetch: 100 }],
+  ['while a request awaits its reply', { ...consuming, openRequests: 1 }],
   ['with few publishes in flight', { ...confirming, unconfirmed: 100 }],
   ['for large messages', { ...consuming, bytes: 100_000 }],
   ['for one burst', { ...consuming, delivered: 1000, reads: 2 }],
@@ -65,4 +80,10 @@ test.each<[string, Traffic]>([
 test('pauses end with the first read after the traffic has changed', () => {
   expect(pauseAfter(confirming, { ...confirming, unconfirmed: 1, reads: 1 })).toBe(0);
   expect(pauseAfter(consuming, { ...consuming, delivered: 0, gap: 100, reads: 1 })).toBe(0);
+});
+
+test('a consumer is paused again only when the program has not published for 100 ms', () => {
+  const answering = { ...consuming, publishes: true };
+  expect(pauseAfter(answering, { ...consuming, reads: 99 })).toBe(0);
+  expect(pauseAfter(answering, { ...consuming, reads: 100 })).toBe(2);
 });

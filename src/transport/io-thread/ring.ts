@@ -9,6 +9,8 @@ const PUT = 0;
 const TAKEN = 16;
 const RETRACTABLE = 1;
 
+const IS_DENO = Object.hasOwn(globalThis, 'Deno');
+
 /**
  * A byte queue in shared memory, for one thread that puts and one that takes.
  * Its two counters grow by two for each byte, and wrap at 32 bits. That leaves the lowest bit of the
@@ -71,10 +73,12 @@ export class Ring {
 
 /**
  * Copies as much of `source` as fits into `target` at `at`, and returns how much. `set` and `copy` move
- * shared memory a byte at a time unless both sides are aligned alike, which is seven times slower.
+ * shared memory a byte at a time unless both sides are aligned alike, which is seven times slower
+ * than `fill`. Deno's `fill` is a plain loop, and slower still.
  */
 function copyShared(source: Buffer, target: Buffer, at: number): number {
   const count = Math.min(source.length, target.length - at);
-  target.fill(source, at, at + count);
+  if (IS_DENO) source.copy(target, at);
+  else target.fill(source, at, at + count);
   return count;
 }
