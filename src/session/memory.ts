@@ -3,11 +3,8 @@ import type { Waiter } from '../base/waiter.js';
 import type { Outbox } from '../protocol/outbox.js';
 import { MAX_IN_FLIGHT, outcomeUnknown } from '../protocol/publication.js';
 
-/**
- * A publish without confirms waits while more bytes than this are unwritten. The limit is small so
- * that they stay in the CPU's cache.
- */
-export const UNCONFIRMED_WRITE_LIMIT = 256 * 1024;
+/** A publish without confirms waits while more bytes than this are unwritten. */
+export const UNCONFIRMED_WRITE_LIMIT = 1024 * 1024;
 /** Past this, every publish waits in its channel's send queue, where it can still be withdrawn. */
 export const WRITE_LIMIT = 16 * 1024 * 1024;
 
