@@ -20,10 +20,10 @@ const WARM_UP = 40_000;
 const SAMPLE_TIMEOUT_MS = 120_000;
 const COUNT_TIMEOUT_MS = 30_000;
 /**
- * A classic queue that has been idle for a second writes out its index, and can then deliver twice as
- * fast. Without this wait, only a client whose warm-up is slow would find its queue in that state.
+ * A classic queue that has been idle for one to two seconds can deliver up to twice as fast.
+ * Without this wait, only a client whose warm-up is slow would find its queue in that state.
  */
-const SETTLE_MS = 1300;
+const SETTLE_MS = 2500;
 /** A process inherits the peak memory of the one that forked it, so a small shell does the forking. */
 const LAUNCHER = `"$@" & trap 'kill $!' INT TERM; wait $!`;
 

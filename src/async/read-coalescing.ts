@@ -4,8 +4,8 @@ import type { Session } from '../session/session.js';
 const AVERAGE_OVER = 100;
 /** Below this many messages a millisecond, latency matters more than what a pause would save. */
 const MIN_RATE = 30;
-/** A pause collects at most this share of the window, so that the broker keeps sending meanwhile. */
-const SHARE_OF_WINDOW = 1 / 4;
+/** A pause takes at most this share of the time for which the broker can go on without hearing from us. */
+const SHARE_OF_SLACK = 0.3;
 /** A pause collects at most this many bytes, so that the socket's buffer does not fill. */
 const MAX_BYTES = 96 * 1024;
 /** In milliseconds. */
@@ -31,11 +31,17 @@ export class ReadCoalescing {
   private oldMessages = 0;
   private newBytes = 0;
   private pause = 0;
+  /** The shortest time between two reads of a handshake, each of which answers a write. */
+  private roundTrip = Infinity;
+  private readAt = -Infinity;
 
-  constructor(private readonly session: Pick<Session, 'counters' | 'channels'>) {}
+  constructor(private readonly session: Pick<Session, 'core' | 'counters' | 'channels'>) {}
 
   /** Notes a read, before its messages are handled. Returns the milliseconds to wait before the next. */
   pauseAfter(byteCount: number, now: number): number {
+    if (!this.session.core?.isLoggedIn)
+      this.roundTrip = Math.min(this.roundTrip, now - this.readAt);
+    this.readAt = now;
     this.newBytes += byteCount;
     if (now - this.decidedAt >= 1) this.pause = this.decide(now);
     return this.pause;
@@ -52,8 +58,9 @@ export class ReadCoalescing {
     this.oldMessages += messages;
     this.newBytes = 0;
     if (this.messageRate < MIN_RATE) return 0;
-    const byWindow = (this.window(now) * SHARE_OF_WINDOW) / this.messageRate;
-    return Math.floor(Math.min(byWindow, MAX_BYTES / this.byteRate, LONGEST_PAUSE));
+    // On a long link the window may be all in transit, and then any pause would lower the rate.
+    const slack = Math.max(this.window(now) / this.messageRate - this.roundTrip, 0);
+    return Math.floor(Math.min(slack * SHARE_OF_SLACK, MAX_BYTES / this.byteRate, LONGEST_PAUSE));
   }
 
   /** Returns how many messages can be on their way at a time, or 0 if a reply may be among them. */

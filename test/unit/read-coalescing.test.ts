@@ -15,14 +15,19 @@ interface Traffic {
   /** Milliseconds between reads. */
   gap?: number;
   reads?: number;
+  roundTrip?: number;
 }
 
 /** Plays each kind of traffic in turn, and returns the last pause. */
 function pauseAfter(...phases: Traffic[]) {
   const counters = new Counters();
   const channels = new Set<never>();
-  const coalescing = new ReadCoalescing({ counters, channels });
+  const core = { isLoggedIn: false };
+  const coalescing = new ReadCoalescing({ counters, channels, core: core as never });
   let now = 0;
+  for (let step = 0; step < 3; step++)
+    coalescing.pauseAfter(20, (now += phases[0]?.roundTrip ?? 0.125));
+  core.isLoggedIn = true;
   lastPublish.at = -Infinity;
   let pause = NaN;
   for (const { gap = 1, reads = 1000, ...traffic } of phases) {
@@ -53,9 +58,10 @@ const consuming = { delivered: 100, prefetches: [1000] };
 const confirming = { confirmed: 100, publishes: true, unconfirmed: 500 };
 
 test.each<[string, Traffic, number]>([
-  ['a quarter of the prefetch', consuming, 2],
+  ['30% of the prefetch', consuming, 2],
+  ['30% of what is not in transit', { ...consuming, roundTrip: 5 }, 1],
   ['the same, in many small reads', { ...consuming, gap: 0.125, reads: 8000 }, 2],
-  ['a quarter of the publishes in flight', confirming, 1],
+  ['30% of the publishes in flight', confirming, 1],
   ['3 ms, however large the window', { ...consuming, prefetches: [65535] }, 3],
   ['96 KiB', { ...consuming, bytes: 90_000 }, 1],
 ])('a pause collects at most %s', (_what, traffic, pause) => {
@@ -71,6 +77,7 @@ test.each<[string, Traffic]>([
   ['under a small prefetch for the whole channel', { ...consuming, sharedPrefetch: 100 }],
   ['while a request awaits its reply', { ...consuming, openRequests: 1 }],
   ['with few publishes in flight', { ...confirming, unconfirmed: 100 }],
+  ['on a link that the window only just fills', { ...confirming, roundTrip: 5 }],
   ['for large messages', { ...consuming, bytes: 100_000 }],
   ['for one burst', { ...consuming, delivered: 1000, reads: 2 }],
 ])('there is no pause %s', (_when, traffic) => {
