@@ -20,7 +20,7 @@ const WARM_UP = 40_000;
 const SAMPLE_TIMEOUT_MS = 120_000;
 const COUNT_TIMEOUT_MS = 30_000;
 /**
- * A classic queue that has been idle for one to two seconds can deliver up to twice as fast.
+ * A classic queue that has been idle for a second or two often delivers twice as fast.
  * Without this wait, only a client whose warm-up is slow would find its queue in that state.
  */
 const SETTLE_MS = 2500;
