@@ -27,7 +27,7 @@ export class Reader {
   }
 
   /** Goes on in other bytes. */
-  use(bytes: Buffer, view = viewOf(bytes)): void {
+  use(bytes: Buffer, view: DataView = viewOf(bytes)): void {
     this.bytes = bytes;
     this.view = view;
   }
