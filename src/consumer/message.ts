@@ -1,5 +1,5 @@
 /** A `Consumer`'s message as its handler sees it, and how a body becomes checked data. */
-import { Buffer } from 'node:buffer';
+import type { Buffer } from 'node:buffer';
 import { isThenable } from '../base/checks.js';
 import { DoNotRetry } from '../base/exceptions.js';
 import type { Delivery } from '../client/vocabulary.js';
@@ -69,6 +69,8 @@ export interface Received {
   readonly failures: number;
   /** The schema's output, once the body has passed. */
   readonly checked: { readonly value: unknown } | null;
+  /** Returns the body in memory of its own, which the delivery does not share. */
+  takeBody(): Buffer;
 }
 
 /**
@@ -78,7 +80,7 @@ export interface Received {
 export class Message implements ConsumerMessage {
   readonly method: Basic.Deliver;
   readonly attempt: number;
-  readonly #delivery: Delivery;
+  readonly #received: Received;
   readonly #signals: { readonly signal: AbortSignal };
   #body: Buffer | undefined;
   #properties: BasicProperties | undefined;
@@ -87,21 +89,21 @@ export class Message implements ConsumerMessage {
   constructor(received: Received, signals: { readonly signal: AbortSignal }) {
     this.method = received.delivery[0];
     this.attempt = received.failures + 1;
-    this.#delivery = received.delivery;
+    this.#received = received;
     this.#signals = signals;
     this.#data = received.checked;
   }
 
   get body(): Buffer {
-    return (this.#body ??= Buffer.from(new Uint8Array(this.#delivery[2]).buffer));
+    return (this.#body ??= this.#received.takeBody());
   }
 
   get properties(): BasicProperties {
-    return (this.#properties ??= snapshotProperties(this.#delivery[1]).properties);
+    return (this.#properties ??= snapshotProperties(this.#received.delivery[1]).properties);
   }
 
   get data(): unknown {
-    return (this.#data ??= { value: parseJson(this.#delivery[2]) }).value;
+    return (this.#data ??= { value: parseJson(this.#received.delivery[2]) }).value;
   }
 
   get signal(): AbortSignal {

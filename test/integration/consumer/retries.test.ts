@@ -135,6 +135,33 @@ channel.basic_publish('amq.direct', queue, '{"a": 1}', properties)`;
     expect((await stage.counts(other)).ready).toBe(1);
   });
 
+  // With order_by, the attempts and the key all get their body from one delivery.
+  test.for([{}, { order_by: ({ body }: pika.ConsumerMessage) => body.fill(0).length }])(
+    'a body that is overwritten is whole in the next attempt and when parked (%o)',
+    async (options, t) => {
+      const stage = setup(t);
+      const [queue, side] = [await stage.queue(), await stage.side()];
+      const sizes = [0, 1, 64, 1023, 1024, 1025, 9000, ...Array<number>(12).fill(1000)];
+      const bodies = sizes.map((size, n) => String.fromCharCode(65 + n).repeat(size));
+      for (const body of bodies) await side.basic_publish('', queue, body);
+      const seen: [string, number][] = [];
+      const handler = ({ body }: pika.ConsumerMessage) => {
+        seen.push([`${body}`, body.buffer.byteLength]);
+        new Uint8Array(body.buffer).fill(0);
+        fail();
+      };
+      const { counted } = await consume(t, await stage.connect(), queue, handler, {
+        retry: quickly(2),
+        concurrency: bodies.length,
+        ...options,
+      });
+      await counted({ parked: bodies.length });
+      const twice = [...bodies, ...bodies].map((body) => [body, body.length]);
+      expect(seen.sort()).toEqual(twice.sort());
+      expect((await bodiesIn(stage, `${queue}.dead`)).sort()).toEqual(bodies);
+    },
+  );
+
   test('junk in our headers, or no room for them, ends in the dead queue', async (t) => {
     const stage = setup(t);
     const [queue, dead, side] = [await stage.queue(), await stage.queue(), await stage.side()];
