@@ -17,7 +17,7 @@ export function loadResults(file: string): Result[] {
 
 /** Saves a row in place of its earlier result on the same major version of Node. */
 export function saveResult(file: string, result: Result) {
-  const key = ({ id, node }: Result) => `${id} ${parseInt(node)}`;
+  const key = ({ id, node, broker }: Result) => `${id} ${parseInt(node)} ${parseInt(broker)}`;
   const others = loadResults(file).filter((one) => key(one) !== key(result));
   const entrants = result.entrants.filter(({ role }) => role !== 'other build');
   mkdirSync(dirname(file), { recursive: true });

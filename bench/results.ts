@@ -13,6 +13,7 @@ export interface Result {
   /** The runs, versions and machine, as a table's caption states them. */
   setting: string;
   node: string;
+  broker: string;
   /** The hash of the build of pika-ts. */
   build: string;
   entrants: (Entrant & { samples: Sample[] })[];

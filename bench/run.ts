@@ -84,7 +84,8 @@ async function measure(broker: BrokerDescription) {
         process.stderr.write('.');
       }
     }
-    return { id: scenario.id, setting, node, build: build.id, entrants, roundTrips };
+    const versions = { node, broker: broker.version, build: build.id };
+    return { id: scenario.id, setting, ...versions, entrants, roundTrips };
   }
 
   const results: Result[] = [];
