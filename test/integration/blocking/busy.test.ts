@@ -45,12 +45,13 @@ describe.concurrent('with heartbeat 2, a callback that is busy for 45 s', () => 
 
 describe.concurrent('a backlog that no prefetch bounds', () => {
   const bodies = backlog(48);
-  // `dawdle` goes on for two seconds after the client has taken in all that it should.
+  // `dawdle` goes on for two seconds after the client has taken in nearly all that it should. The
+  // limit of 16 MiB counts each delivery's overhead too, so the bodies alone may never reach it.
   const DAWDLE = `
     const held = () => (gc(), gc(), process.memoryUsage().arrayBuffers);
     const before = held();
     function dawdle(call) {
-      while (channel.is_open && process.memoryUsage().arrayBuffers - before < 16 * ${MIB}) call();
+      while (channel.is_open && process.memoryUsage().arrayBuffers - before < 15 * ${MIB}) call();
       for (const end = Date.now() + 2000; Date.now() < end; ) call();
       console.log(held() - before);
     }
