@@ -95,7 +95,9 @@ export class StreamPosition {
   *findEnd(queue: string, seen: Seen): Script {
     try {
       yield* consumeFrom(queue, 'last', 65535);
-      // The chunk comes after consume-ok, and ahead of the answer to this.
+      // The chunk is sent once the stream's writer has answered the broker's channel. A second consume
+      // waits for that writer too, and the passive declare then lets the chunk go ahead of its answer.
+      yield* consumeFrom(queue, 'next', 1);
       yield new Queue.Declare(0, queue, true);
     } catch {
       // The consumer's own subscription will be refused too, and reports it.
