@@ -258,11 +258,15 @@ class ReplyChannel {
 
   private readonly expire = (): void => {
     const time = now();
+    const due: Call[] = [];
     let next = Infinity;
-    for (const { id, request, deadline } of this.calls.values()) {
-      if (deadline <= time) this.fail(id, noReply(request));
-      else next = Math.min(next, deadline);
+    for (const call of this.calls.values()) {
+      if (call.deadline <= time) due.push(call);
+      else next = Math.min(next, call.deadline);
     }
+    // A timer that is late finds several, and they still end in the order of their deadlines.
+    due.sort((a, b) => a.deadline - b.deadline);
+    for (const { id, request } of due) this.fail(id, noReply(request));
     this.timerAt = Infinity;
     this.wakeAt(next);
   };
