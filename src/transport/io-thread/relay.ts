@@ -77,10 +77,23 @@ export class Relay implements TransportEvents {
     check();
   }
 
-  /** Ends the link at once, because the worker is ending. */
-  abort(error: LinkError): void {
-    if (!this.link.has(Flag.ended)) this.link.recordError(error);
-    this.finish();
+  /** Records why the link has ended, unless it had ended already. It wakes nobody. */
+  markFailed(error: LinkError): void {
+    if (this.link.has(Flag.ended)) return;
+    this.link.recordError(error);
+    this.link.raise(Flag.ended);
+  }
+
+  /** Ends the link at once, and lets go of the socket and the shared memory. */
+  finish(): void {
+    this.finished = true;
+    this.announce(Flag.ended | Flag.closed);
+    clearTimer(this.keepAliveTimer);
+    clearTimer(this.lingerTimer);
+    this.socket.destroy();
+    this.link.workerNotifier.release();
+    this.link.raise(Flag.released);
+    this.onFinished();
   }
 
   private get canSend(): boolean {
@@ -163,16 +176,5 @@ export class Relay implements TransportEvents {
   private announce(flags: number): void {
     this.link.raise(flags);
     this.link.callerNotifier.notify(Reason.state);
-  }
-
-  private finish(): void {
-    this.finished = true;
-    this.announce(Flag.ended | Flag.closed);
-    clearTimer(this.keepAliveTimer);
-    clearTimer(this.lingerTimer);
-    this.socket.destroy();
-    this.link.workerNotifier.release();
-    this.link.raise(Flag.released);
-    this.onFinished();
   }
 }

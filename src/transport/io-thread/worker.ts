@@ -29,9 +29,11 @@ function serve(request: Request): void {
 }
 
 function crashed(thrown: unknown): void {
-  Atomics.store(liveness, 0, CRASHED);
   const error = new Error(`The I/O thread died: ${explained(thrown).message}`);
-  for (const relay of relays.values()) relay.abort(error);
+  // A caller who sees the crash must find its cause, and one who is woken must not pick this thread.
+  for (const relay of relays.values()) relay.markFailed(error);
+  Atomics.store(liveness, 0, CRASHED);
+  for (const relay of relays.values()) relay.finish();
 }
 
 process.on('uncaughtExceptionMonitor', crashed);
