@@ -58,12 +58,14 @@ export async function takeMessages(url: string, args: unknown[]): Promise<TakenM
   const goal = count === null ? 'to exist' : `to have ${plural(count, 'message')} to take`;
   let taken: TakenMessage[] = [];
   await poll(url, queue, timeout, goal, async (counts, channel) => {
-    const wanted = count ?? counts.message;
     // Taking nothing until all are there leaves the queue untouched by a timeout.
-    if (counts.message < wanted) return false;
+    if (count !== null && counts.message < count) return false;
+    let wanted = count ?? 1;
     for (taken = []; taken.length < wanted;) {
       const [method, properties, body] = await channel.basic_get(queue);
       if (method === null) break;
+      // A busy quorum queue can answer a declare with a count of 0, but a get tells the truth.
+      if (count === null && taken.length === 0) wanted += method.message_count;
       taken.push({ method, properties, body });
     }
     // A consumer or an expiry may have been quicker. Closing the channel then returns the rest.
