@@ -1,4 +1,6 @@
 import { randomInt } from 'node:crypto';
+import { createSocket, type Socket } from 'node:dgram';
+import { once, type EventEmitter } from 'node:events';
 import { createServer } from 'node:net';
 
 export const LOOPBACK = '127.0.0.1';
@@ -8,26 +10,41 @@ export const LOOPBACK = '127.0.0.1';
 const FIRST_PORT = 10_000;
 const LAST_PORT = 32_767;
 
-const handedOut = new Set<number>();
+/** How many of its latest ports a process keeps reserved. */
+const MAX_RESERVED = 64;
 
-/** Finds a loopback port that is free now and that this process has not been given lately. */
+const reservations: Socket[] = [];
+
+/** Finds a loopback port that is free now, and that no caller in any process has been given lately. */
 export async function freePort(): Promise<number> {
-  if (handedOut.size > 1000) handedOut.clear();
   for (;;) {
     const port = randomInt(FIRST_PORT, LAST_PORT);
-    if (handedOut.has(port)) continue;
-    handedOut.add(port);
-    if (await canListen(port)) return port;
+    if ((await reserve(port)) && (await canListen(port))) return port;
   }
 }
 
-function canListen(port: number): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    const server = createServer();
-    server.on('error', (error: NodeJS.ErrnoException) => {
-      if (error.code === 'EADDRINUSE') resolve(false);
-      else reject(error);
-    });
-    server.listen(port, LOOPBACK, () => server.close(() => resolve(true)));
-  });
+/** A broker listens only after seconds. Until then, the UDP port of that number stands for its claim. */
+async function reserve(port: number): Promise<boolean> {
+  const socket = createSocket('udp4').unref();
+  const isReserved = await isBound(socket.bind({ port, address: LOOPBACK, exclusive: true }));
+  if (!isReserved) socket.close();
+  else if (reservations.push(socket) > MAX_RESERVED) reservations.shift()?.close();
+  return isReserved;
+}
+
+async function canListen(port: number): Promise<boolean> {
+  const server = createServer();
+  if (!(await isBound(server.listen(port, LOOPBACK)))) return false;
+  await once(server.close(), 'close');
+  return true;
+}
+
+function isBound(socket: EventEmitter): Promise<boolean> {
+  return once(socket, 'listening').then(
+    () => true,
+    (error: NodeJS.ErrnoException) => {
+      if (error.code === 'EADDRINUSE') return false;
+      throw error;
+    },
+  );
 }
