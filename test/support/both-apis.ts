@@ -36,7 +36,8 @@ export class Api {
     const queue = uniqueName();
     await channel.queue_declare(queue);
     for (const body of bodies) await channel.basic_publish('', queue, body);
-    await countOf(channel, queue);
+    // A count can overtake publishes that have no confirm.
+    while ((await countOf(channel, queue)) < bodies.length);
     return { connection, channel, queue };
   }
 

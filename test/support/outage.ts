@@ -17,6 +17,9 @@ const EVENTS = [
 
 export const QUICK = { initial_delay: 0.01, max_delay: 0.1 };
 
+/** Without this, RabbitMQ 3.10 may neither cancel nor feed a consumer whose queue is quickly replaced. */
+export const ALWAYS_CANCELLED = { arguments: { 'x-cancel-on-ha-failover': true } };
+
 export interface Received {
   body: string;
   tag: number;

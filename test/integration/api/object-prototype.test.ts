@@ -32,7 +32,9 @@ const PROGRAM = `
   await channel.queue_bind(queue, 'amq.direct', api);
   const stream = api + '.stream';
   await channel.queue_declare(stream, { durable: true, arguments: { 'x-queue-type': 'stream' } });
-  await channel.basic_publish('', stream, 'old');
+  const confirming = await connection.channel();
+  await confirming.confirm_delivery();
+  await confirming.basic_publish('', stream, 'old');
   await channel.basic_consume(stream, (ch, method, properties, body) => {
     seen.push('stream ' + body);
     ch.basic_ack(method.delivery_tag);

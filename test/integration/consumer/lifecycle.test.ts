@@ -268,6 +268,11 @@ describe.concurrent('messages that kill the process', () => {
     // A connection that is cut for good, as soon as a killer runs, stands for the process.
     const proxy = await stage.startProxy();
     while (parked < 2 || new Set(handled).size < 6) {
+      // A message that came back from its holding queue in mid-round could get another parked twice.
+      await until(async () => {
+        const [waiting, parking] = [await stage.counts(queue), await stage.counts(dead)];
+        return waiting.ready + parking.ready + new Set(handled).size >= 8;
+      });
       const connection = await stage.connect({ recovery: false }, proxy.url);
       const handler = async ({ body, signal }: Message) => {
         if (['2', '5'].includes(`${body}`)) {

@@ -237,6 +237,8 @@ describe.concurrent('handler_timeout', () => {
     await counted({ retried: 1 });
     proxy.reset();
     await nextEvent(connection, 'recovered');
+    // Once the old consumer is gone, its message is back in the queue, ahead of these.
+    await stage.reaches(queue, { ready: 0, consumers: 1 });
     await stage.fill(queue, ['a2', 'b1']);
     await counted({ acked: 1 });
     expect(seen).toEqual(['a1', 'b1']);

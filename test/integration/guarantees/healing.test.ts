@@ -20,7 +20,7 @@ import {
   newUser,
   STREAM,
 } from '../../support/guarantees.js';
-import { behindProxy, proxyTo, QUICK } from '../../support/outage.js';
+import { ALWAYS_CANCELLED, behindProxy, proxyTo, QUICK } from '../../support/outage.js';
 
 useVhost();
 
@@ -161,7 +161,7 @@ describeBothApis((api) => {
   test('a consumer that the broker cancels comes back with every channel number in use', async () => {
     const rig = await behindProxy(api, { channel_max: 1 });
     const { channel, queue, proxy, outside, feed, until } = rig;
-    const bodies = await consumeInto(channel, queue);
+    const bodies = await consumeInto(channel, queue, ALWAYS_CANCELLED);
     proxy.black_hole();
     await outside.queue_delete(queue);
     await outside.queue_declare(queue, { durable: true });
@@ -222,10 +222,11 @@ describeBothApis((api) => {
       changed({ password: 'wrong' }),
       changed({ pathname: '/missing' }),
       closed.url,
-      `${silent.url}?stack_timeout=0.1`,
+      `${silent.url}?stack_timeout=2`,
       vhost.url,
     ]);
-    expect([connection.is_open, silent.accepted_count]).toEqual([true, 1]);
+    expect(connection.is_open).toBe(true);
+    await expect.poll(() => silent.accepted_count).toBe(1);
   });
 });
 

@@ -3,6 +3,7 @@ import { startFaultProxy } from 'pika-ts/testing';
 import { describe, expect, test, type TestContext } from 'vitest';
 import { takeAll, useVhost, vhost } from '../../support/both-apis.js';
 import { runScript } from '../../support/child.js';
+import { startFrameProxy } from '../../support/frame-proxy.js';
 import { newUser } from '../../support/guarantees.js';
 import { QUICK } from '../../support/outage.js';
 import { until, useStage } from '../../support/service.js';
@@ -83,9 +84,13 @@ describe.concurrent('at exit', () => {
         channel.basic_ack(1);
         process.exit(0);
       }, { concurrency: 2 });`;
-    await stage.program(queue, source).succeeded();
-    await until(async () => (await stage.counts(queue)).ready > 0);
-    expect(await takeAll(await stage.side(), queue)).toEqual(['1']);
+    // The wire is checked, since a busy broker can drop an ack that the socket's end follows at once.
+    const wire = await startFrameProxy(stage.url, t);
+    const connect = `const connection = await pika.connect(url), channel = await connection.channel();`;
+    await run(t, wire.url, queue, connect + source).succeeded();
+    await t.expect
+      .poll(() => wire.sent('Basic.Ack', 'Basic.Nack', 'Basic.Reject'))
+      .toMatchObject([{ name: 'Basic.Ack', delivery_tag: 1 }]);
   });
 
   test.for([
@@ -167,8 +172,9 @@ describe.concurrent('a process that was frozen past its heartbeat timeout', () =
     await t.expect
       .poll(() => stage.counts(presence), { interval: 200 })
       .toMatchObject({ consumers: 0 });
-    child.kill('SIGCONT');
-    await child.succeeded();
+    // Repeated, since on a busy machine the child may not have stopped itself yet.
+    const thaw = setInterval(() => child.kill('SIGCONT'), 100);
+    await child.succeeded().finally(() => clearInterval(thaw));
     expect(await takeAll(await stage.side(), queue)).toEqual(['before', 'after']);
   });
 });

@@ -95,7 +95,7 @@ onBothTransports((setup) => {
       const { connection, channel } = opened;
       let drained;
       for await (const [method] of channel.consume(queue)) {
-        drained = connection.drain({ timeout: 3 });
+        drained = connection.drain();
         channel.basic_ack(method.delivery_tag);
         await opened[closed].close();
       }

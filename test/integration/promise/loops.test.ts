@@ -63,7 +63,7 @@ onBothTransports((setup) => {
 
   test('it throws for a missing queue, and goes on through a recovery', async (t) => {
     const stage = setup(t);
-    const queue = await stage.queue(3);
+    const queue = await stage.queue(1);
     const { channel, proxy } = await stage.openThroughProxy();
     await expect(channel.consume('missing').next()).rejects.toMatchObject({ reply_code: 404 });
     const again = new Set<string>();

@@ -7,7 +7,7 @@ import {
   uniqueName,
   useVhost,
 } from '../../support/both-apis.js';
-import { behindProxy, bodiesOf } from '../../support/outage.js';
+import { ALWAYS_CANCELLED, behindProxy, bodiesOf } from '../../support/outage.js';
 
 useVhost();
 
@@ -148,7 +148,7 @@ describeBothApis((api) => {
 
   test('a consumer that the broker cancels subscribes again if its queue is back', async () => {
     const { queue, proxy, outside, collect, feed, until } = await behindProxy(api);
-    const received = await collect();
+    const received = await collect(queue, ALWAYS_CANCELLED);
     // The cancel is held back until the queue is there again.
     proxy.black_hole();
     await outside.queue_delete(queue);

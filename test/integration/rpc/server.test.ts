@@ -62,6 +62,7 @@ onBothTransports((setup) => {
     await expect(client.call(queue, 'forged')).rejects.toThrow('user_id');
     release.open('done');
     expect(`${(await running).body}`).toBe('done');
+    await until(() => seen.length > 0);
     expect([runs, seen.map((error) => error.reply_code)]).toEqual([['slow', 'forged'], [406]]);
   });
 

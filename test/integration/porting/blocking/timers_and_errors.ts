@@ -54,7 +54,8 @@ try {
 await channel.basic_cancel(tag);
 
 await channel.basic_consume(queue, fail);
-await publish();
+// Not awaited, or the callback could fail before any call is waiting for its error.
+void publish();
 try {
   for (;;) await connection.process_data_events({ time_limit: null });
 } catch (error) {
