@@ -31,17 +31,11 @@ export class ReadCoalescing {
   private oldMessages = 0;
   private newBytes = 0;
   private pause = 0;
-  /** The shortest time between two reads of a handshake, each of which answers a write. */
-  private roundTrip = Infinity;
-  private readAt = -Infinity;
 
   constructor(private readonly session: Pick<Session, 'core' | 'counters' | 'channels'>) {}
 
   /** Notes a read, before its messages are handled. Returns the milliseconds to wait before the next. */
   pauseAfter(byteCount: number, now: number): number {
-    if (!this.session.core?.isLoggedIn)
-      this.roundTrip = Math.min(this.roundTrip, now - this.readAt);
-    this.readAt = now;
     this.newBytes += byteCount;
     if (now - this.decidedAt >= 1) this.pause = this.decide(now);
     return this.pause;
@@ -59,7 +53,8 @@ export class ReadCoalescing {
     this.newBytes = 0;
     if (this.messageRate < MIN_RATE) return 0;
     // On a long link the window may be all in transit, and then any pause would lower the rate.
-    const slack = Math.max(this.window(now) / this.messageRate - this.roundTrip, 0);
+    const roundTrip = this.session.core?.roundTrip ?? Infinity;
+    const slack = Math.max(this.window(now) / this.messageRate - roundTrip, 0);
     return Math.floor(Math.min(slack * SHARE_OF_SLACK, MAX_BYTES / this.byteRate, LONGEST_PAUSE));
   }
 
@@ -67,13 +62,15 @@ export class ReadCoalescing {
   private window(now: number): number {
     let unconfirmed = 0;
     let leastPrefetch = Infinity;
-    for (const { core, deliveries, sharedPrefetch } of this.session.channels) {
+    for (const { core, deliveries, prefetch } of this.session.channels) {
       if (core === null) continue;
       if (core.openRequests > 0) return 0;
       unconfirmed += core.unconfirmed;
+      if (deliveries.consumers.size === 0) continue;
+      leastPrefetch = Math.min(leastPrefetch, prefetch.sharedLimit);
       // A consumer without a prefetch, such as one of direct replies, counts as 0.
-      for (const { prefetch } of deliveries.consumers) {
-        leastPrefetch = Math.min(leastPrefetch, prefetch ?? 0, sharedPrefetch);
+      for (const consumer of deliveries.consumers) {
+        leastPrefetch = Math.min(leastPrefetch, consumer.prefetch ?? 0);
       }
     }
     if (leastPrefetch === Infinity) return unconfirmed;

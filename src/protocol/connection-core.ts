@@ -43,6 +43,8 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
   /** Why the broker has stopped reading, or `null` while it reads. */
   blockedBy: string | null = null;
   isClosed = false;
+  /** Milliseconds that the broker took for its quickest answer in the handshake. */
+  roundTrip = Infinity;
   private readonly decoder = new FrameDecoder(this, true);
   private readonly channels: (ChannelCore | undefined)[] = [];
   /** By number, for the channels that the broker has closed. */
@@ -87,6 +89,8 @@ export class ConnectionCore implements FrameHandler, ChannelHost {
 
   receive(chunk: Buffer, now: number): void {
     if (this.isClosed || chunk.length === 0) return;
+    // Each read of a handshake answers what was written after the one before.
+    if (this.handshake !== null) this.roundTrip = Math.min(this.roundTrip, now - this.now);
     this.now = now;
     this.heartbeats.heard();
     try {

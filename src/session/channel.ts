@@ -20,7 +20,7 @@ import type { DeferredErrors } from './deferred-errors.js';
 import { Deliveries, type DeliveriesHost } from './deliveries.js';
 import { WRITE_LIMIT } from './memory.js';
 import { Publisher, type PublisherHost, type PublishMode } from './publisher.js';
-import { Requests } from './requests.js';
+import { Requests, type Prefetch } from './requests.js';
 import { noCaller, SendQueue, type Operation } from './send-queue.js';
 import { Transaction } from './transaction.js';
 
@@ -159,9 +159,8 @@ export class SessionChannel implements ChannelListener {
     return this.core?.unanswered ?? 0;
   }
 
-  /** The prefetch that its consumers share, or `Infinity`. */
-  get sharedPrefetch(): number {
-    return this.requests.prefetch.sharedLimit;
+  get prefetch(): Prefetch {
+    return this.requests.prefetch;
   }
 
   private get hasNumber(): boolean {
@@ -385,7 +384,7 @@ export class SessionChannel implements ChannelListener {
     this.numberRounds = 0;
     const core = connection.openChannel(this.number, this.lastTag ?? 0, this);
     this.move('open', { kind: 'opening', core, restored });
-    this.requests.prefetch.restore(core);
+    this.prefetch.restore(core);
     if (this.publisher.mode === 'confirm') this.selected ??= new Confirm.Select(false);
     if (this.selected !== null) core.request(this.selected, NOBODY);
     this.consumers.resubscribe(core);

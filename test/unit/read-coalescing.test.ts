@@ -22,12 +22,9 @@ interface Traffic {
 function pauseAfter(...phases: Traffic[]) {
   const counters = new Counters();
   const channels = new Set<never>();
-  const core = { isLoggedIn: false };
+  const core = { roundTrip: phases[0]?.roundTrip ?? 0.125 };
   const coalescing = new ReadCoalescing({ counters, channels, core: core as never });
   let now = 0;
-  for (let step = 0; step < 3; step++)
-    coalescing.pauseAfter(20, (now += phases[0]?.roundTrip ?? 0.125));
-  core.isLoggedIn = true;
   lastPublish.at = -Infinity;
   let pause = NaN;
   for (const { gap = 1, reads = 1000, ...traffic } of phases) {
@@ -37,12 +34,12 @@ function pauseAfter(...phases: Traffic[]) {
       unconfirmed = 0,
       openRequests = 0,
     } = traffic;
-    const consumers = prefetches.map((prefetch) => ({ prefetch }));
+    const consumers = new Set(prefetches.map((prefetch) => ({ prefetch })));
     channels.clear();
     channels.add({
       core: { unconfirmed, openRequests },
       deliveries: { consumers },
-      sharedPrefetch,
+      prefetch: { sharedLimit: sharedPrefetch },
     } as never);
     for (let read = 0; read < reads; read++) {
       pause = coalescing.pauseAfter((traffic.bytes ?? 1000) * gap, (now += gap));

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { spec } from '../../../src/codec/index.js';
+import { frame, spec, type AMQPMethod } from '../../../src/codec/index.js';
 import { ScriptedPeer } from '../../support/scripted-core.js';
 
 const { Start, Tune, TuneOk } = spec.Connection;
@@ -28,4 +28,15 @@ test.each([
   const peer = tuned('Other', '1', frameMax);
   peer.core.dropped(new Error('The socket closed'));
   expect(peer.closes[0]?.message.includes('frame_max')).toBe(isNamed);
+});
+
+test("a connection's round trip is the quickest answer of its handshake", () => {
+  const { core } = new ScriptedPeer();
+  const say = (at: number, method: AMQPMethod) =>
+    core.receive(new frame.Method(0, method).marshal(), at);
+  say(30, new Start(0, 9, {}));
+  say(34, new Tune(2047, 131072, 60));
+  say(40, new spec.Connection.OpenOk());
+  say(41, new spec.Connection.Unblocked());
+  expect(core.roundTrip).toBe(4);
 });
