@@ -1,5 +1,4 @@
 /** What a `Consumer` keeps for an unsettled delivery, and for one call of its handler. */
-import { Buffer } from 'node:buffer';
 import type { AsyncChannel } from '../async/async-connection.js';
 import { onAbort } from '../base/abort.js';
 import { CallTimeout } from '../base/exceptions.js';
@@ -7,20 +6,6 @@ import { clearTimer, setTimer } from '../base/timers.js';
 import type { Delivery } from '../client/vocabulary.js';
 import { Message, type Received } from './message.js';
 import type { Schedulable } from './scheduler.js';
-
-/** Up to this many bytes, a body is kept in a slab with others. */
-const SMALL_BODY = 1024;
-const SLAB_SIZE = 8 * SMALL_BODY;
-
-let slab = Buffer.alloc(0);
-let slabUsed = 0;
-
-/** Node's own pool will not do: any code in the process can overwrite or detach it. */
-function copyToSlab(body: Buffer): Buffer {
-  if (body.length > slab.length - slabUsed) [slab, slabUsed] = [Buffer.alloc(SLAB_SIZE), 0];
-  slab.set(body, slabUsed);
-  return slab.subarray(slabUsed, (slabUsed += body.length));
-}
 
 /** What the entries of one consumer share. */
 export interface EntryHost {
@@ -35,9 +20,9 @@ export class Entry implements Received, Schedulable {
   mode: Schedulable['mode'] = 'shared';
   key: unknown = undefined;
   checked: Received['checked'] = null;
+  hasSpareBody = false;
   readonly tag: number;
   private deliverySignal: AbortSignal | undefined = undefined;
-  private isInSlab = false;
 
   constructor(
     private readonly host: EntryHost,
@@ -57,18 +42,6 @@ export class Entry implements Received, Schedulable {
       this.deliverySignal.addEventListener('abort', this.host.takenBack);
     }
     return this.deliverySignal;
-  }
-
-  /**
-   * Allocating is most of what a small copy costs. So the first to ask gets the memory that the body
-   * came in, and the delivery goes on with a copy in a slab.
-   */
-  takeBody(): Buffer {
-    const body = this.delivery[2];
-    if (this.isInSlab || body.length > SMALL_BODY) return Buffer.from(new Uint8Array(body).buffer);
-    this.isInSlab = true;
-    this.delivery[2] = copyToSlab(body);
-    return body;
   }
 
   /** Returns `false` if the message will be delivered again all the same. */

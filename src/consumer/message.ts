@@ -1,8 +1,8 @@
 /** A `Consumer`'s message as its handler sees it, and how a body becomes checked data. */
-import type { Buffer } from 'node:buffer';
+import { Buffer } from 'node:buffer';
 import { isThenable } from '../base/checks.js';
 import { DoNotRetry } from '../base/exceptions.js';
-import type { Delivery } from '../client/vocabulary.js';
+import { ownCopy, type Delivery } from '../client/vocabulary.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 
@@ -69,8 +69,8 @@ export interface Received {
   readonly failures: number;
   /** The schema's output, once the body has passed. */
   readonly checked: { readonly value: unknown } | null;
-  /** Returns the body in memory of its own, which the delivery does not share. */
-  takeBody(): Buffer;
+  /** Whether the delivery's body is a spare, because a handler has the one that arrived. */
+  hasSpareBody: boolean;
 }
 
 /**
@@ -95,7 +95,7 @@ export class Message implements ConsumerMessage {
   }
 
   get body(): Buffer {
-    return (this.#body ??= this.#received.takeBody());
+    return (this.#body ??= takeBody(this.#received));
   }
 
   get properties(): BasicProperties {
@@ -120,6 +120,28 @@ export class FailedMessage extends Message {
       return undefined;
     }
   }
+}
+
+/** Up to this many bytes, a spare body shares a slab with others. */
+const SMALL_BODY = 1024;
+const SLAB_SIZE = 8 * SMALL_BODY;
+
+// Node's own pool will not do: any code in the process can overwrite or detach it.
+let slab = Buffer.alloc(0);
+let slabUsed = 0;
+
+/**
+ * Returns the body in memory that the delivery does not share. Allocating is most of what a small
+ * copy costs, so the first to ask gets the body that arrived, and the delivery keeps a spare.
+ */
+function takeBody(received: Received): Buffer {
+  const body = received.delivery[2];
+  if (received.hasSpareBody || body.length > SMALL_BODY) return ownCopy(body, 0, body.length);
+  if (body.length > slab.length - slabUsed) [slab, slabUsed] = [Buffer.alloc(SLAB_SIZE), 0];
+  slab.set(body, slabUsed);
+  received.delivery[2] = slab.subarray(slabUsed, (slabUsed += body.length));
+  received.hasSpareBody = true;
+  return body;
 }
 
 /** A body failed its schema. Only `details` quotes the schema, whose words may quote the body. */
