@@ -1,4 +1,4 @@
-import type { Buffer } from 'node:buffer';
+import { Buffer } from 'node:buffer';
 import { connect as connectTcp, type Socket } from 'node:net';
 import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 import { Connector } from './connector.js';
@@ -18,6 +18,11 @@ export const openSocket: OpenTransport = (address, events) => new SocketTranspor
 
 /** Options that Node would otherwise take from `Object.prototype`, if a library has put them there. */
 const UNSET = { path: undefined, signal: undefined, timeout: undefined };
+
+/** An empty write calls back when those before it are done. Over TLS, Deno refuses one. */
+const NO_BYTES = Buffer.alloc(0);
+
+type WriteCallback = (error?: Error | null) => void;
 
 class SocketTransport implements Transport {
   private connector: Connector | undefined = undefined;
@@ -40,24 +45,17 @@ class SocketTransport implements Transport {
     const { socket } = this;
     if (socket === undefined || chunks.length === 0) return;
     let byteCount = 0;
-    let isLate = false;
-    const sent = (error?: Error | null): void => {
-      if (!isLate) return;
-      this.lateReports--;
-      this.report(byteCount, error);
-    };
-    const corked = chunks.length > 1;
-    if (corked) socket.cork();
-    for (let index = 0; index < chunks.length; index++) {
-      const chunk = chunks[index] as Buffer;
-      byteCount += chunk.length;
-      socket.write(chunk, index === chunks.length - 1 ? sent : undefined);
+    for (const chunk of chunks) byteCount += chunk.length;
+    if (this.address.tls !== null) {
+      writeTogether(socket, chunks, this.lateReport(byteCount));
+      return;
     }
-    if (corked) socket.uncork();
-    // The kernel usually takes it all at once. Reporting that now lets the next write reuse the memory.
-    isLate = socket.writableLength > 0 || this.lateReports > 0;
-    if (isLate) this.lateReports++;
-    else this.report(byteCount, socket.errored);
+    // Over plain TCP the kernel usually takes it all at once. Reporting that now lets the next write
+    // reuse the memory, and spares the tick that a callback costs.
+    writeTogether(socket, chunks, undefined);
+    if (socket.writableLength === 0 && this.lateReports === 0)
+      this.report(byteCount, socket.errored);
+    else socket.write(NO_BYTES, this.lateReport(byteCount));
   }
 
   throttle(on: boolean): void {
@@ -86,6 +84,15 @@ class SocketTransport implements Transport {
     clearTimer(this.readPause);
     this.socket?.destroy();
     this.socket = undefined;
+  }
+
+  /** Returns the callback for a write that is not done at once. */
+  private lateReport(byteCount: number): WriteCallback {
+    this.lateReports++;
+    return (error) => {
+      this.lateReports--;
+      this.report(byteCount, error);
+    };
   }
 
   private report(byteCount: number, error: Error | null | undefined): void {
@@ -166,4 +173,17 @@ class SocketTransport implements Transport {
     this.destroy();
     this.events.closed(explained(error));
   }
+}
+
+/** Writes the chunks with one system call. */
+function writeTogether(
+  socket: Socket,
+  chunks: readonly Buffer[],
+  done: WriteCallback | undefined,
+): void {
+  const last = chunks.length - 1;
+  if (last > 0) socket.cork();
+  for (let index = 0; index < last; index++) socket.write(chunks[index] as Buffer);
+  socket.write(chunks[last] as Buffer, done);
+  if (last > 0) socket.uncork();
 }
