@@ -23,6 +23,12 @@ const TURN_LENGTH = 5;
 /** Milliseconds between readings of the clock, below which publishes are in a tight loop. */
 const TIGHT_LOOP = 0.05;
 
+/**
+ * After a read of this many bytes, the socket usually has more for the same turn of the event loop.
+ * Output then waits for the turn's end, so that one write answers all of its reads.
+ */
+const LARGE_READ = 128 * 1024;
+
 export const DONE = Promise.resolve();
 
 /** Waits with promises, runs user code from the event loop, and writes once a tick. */
@@ -77,13 +83,10 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     signal?.throwIfAborted();
     channel.assertUsable();
     if (now > this.timerAt) this.session.checkForStall(now);
-    if (channel.publisher.tryUnconfirmed(publication)) {
-      this.send();
-      return this.turnIsOver(now) ? this.nextTurn() : DONE;
-    }
-    const call = new PromisedCall<undefined>(this.session, 'basic_publish', publishOutcome);
-    channel.publisher.publish(publication, call);
-    return this.follow(call, timeout, signal);
+    const isSent = channel.publisher.tryUnconfirmed(publication);
+    this.send();
+    if (isSent && !this.turnIsOver(now)) return DONE;
+    return this.waitForPublish(channel, isSent ? null : publication, timeout, signal);
   }
 
   refuse(error: unknown): Promise<never> {
@@ -157,6 +160,10 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   protected override receive(core: ConnectionCore, chunk: Buffer, now: number): void {
     const pause = this.coalescing.pauseAfter(chunk.length, now);
     if (pause > 0) this.transport?.pauseReading?.(pause);
+    if (chunk.length >= LARGE_READ && !this.flushIsPlanned) {
+      this.flushIsPlanned = true;
+      nextTurn(this.endTick);
+    }
     if (this.flushIsPlanned) {
       super.receive(core, chunk, now);
       return;
@@ -173,6 +180,22 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     const now = this.now();
     this.publishTimeUses = now - this.publishTime < TIGHT_LOOP ? 7 : 0;
     return (this.publishTime = lastPublish.at = now);
+  }
+
+  /**
+   * Publishes `unsent` and waits for its outcome, or with `null` just waits for the next turn. Both
+   * are here, or the first full socket would make V8 discard the compiled {@link publish}.
+   */
+  private waitForPublish(
+    channel: SessionChannel,
+    unsent: Publication | null,
+    timeout: number | null,
+    signal: AbortSignal | null,
+  ): Promise<void> {
+    if (unsent === null) return this.nextTurn();
+    const call = new PromisedCall<undefined>(this.session, 'basic_publish', publishOutcome);
+    channel.publisher.publish(unsent, call);
+    return this.follow(call, timeout, signal);
   }
 
   private follow<T>(

@@ -152,7 +152,11 @@ export class Outbox {
   }
 
   private reserve(size: number): void {
-    if (this.writer.offset + size <= SLAB_SIZE) return;
+    if (this.writer.offset + size > SLAB_SIZE) this.makeRoom(size);
+  }
+
+  /** Apart from `reserve`, or the first slow write would make V8 discard the compiled publish. */
+  private makeRoom(size: number): void {
     this.onFull?.();
     if (this.writer.offset + size > SLAB_SIZE) this.nextSlab();
   }
