@@ -111,10 +111,13 @@ export function misses({ scenario: { bars, group }, ours, peers, variant }: Comp
   ];
 }
 
+/** Rounding up could print a ratio that misses its bar as the bar itself. */
+export const roundedDown = (times: number) => (Math.floor(times * 100) / 100).toFixed(2);
+
 function missesAgainstPeers(bars: Bars, ours: Figures, peers: Figures[]) {
   const missed = Object.entries(bars).flatMap(([name, bar]) => {
     const { times } = advantage(ours, peers, name as keyof Bars);
-    return times >= bar ? [] : [`${name} ${times.toFixed(2)}× (bar ${bar}×)`];
+    return times >= bar ? [] : [`${name} ${roundedDown(times)}× (bar ${bar}×)`];
   });
   const { times, peer } = advantage(ours, peers, 'rate');
   if (bars.rate === undefined && times < 1 - ours.rate.spread - peer.rate.spread) {

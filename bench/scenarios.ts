@@ -13,7 +13,7 @@ export interface Entrant {
   /** Its name in the tables. */
   label: string;
   client: string;
-  /** A variant is pika-ts on changed work. It is shown beside ours, and is no peer. */
+  /** A variant is pika-ts on changed work, or the bare client. It is shown beside ours, and is no peer. */
   role: 'ours' | 'peer' | 'variant' | 'other build';
   /** How its work differs from the row's. */
   change?: Partial<Work>;
@@ -51,6 +51,12 @@ function versusNode(id: string, title: string, work: Work, bars: Bars): Row {
   return { id, title, work, entrants: [ours(OURS), ...NODE_PEERS], bars };
 }
 
+/** Adds the client that has no features, which shows how much of a figure any client must pay. */
+function withFloor(row: Row): Row {
+  const bare: Entrant = { label: 'a bare client', client: 'bare', role: 'variant' };
+  return { ...row, entrants: [...row.entrants, bare] };
+}
+
 function versusPika(id: string, title: string, work: Work, bars: Bars): Row {
   return { id, title, work, entrants: [ours(BLOCKING), peer(PYTHON)], bars };
 }
@@ -82,7 +88,7 @@ const rpcBars = { rate: 1, p50: 1, p99: 1.1 };
 const GROUPS: Record<string, Row[]> = {
   headline: [
     versusNode('publish', 'publish, unconfirmed', publish, { cpu: 4 }),
-    versusNode('confirm', 'publish, 500 confirms in flight', confirm, { cpu: 2.2 }),
+    withFloor(versusNode('confirm', 'publish, 500 confirms in flight', confirm, { cpu: 2.2 })),
     versusNode('consume', 'consume and ack, prefetch 1,000', consume, { cpu: 2.2, rate: 1.2 }),
   ],
   fresh: [
@@ -96,7 +102,7 @@ const GROUPS: Record<string, Row[]> = {
     versusNode('consume-rich', 'consume, with properties', { ...consume, ...rich }, { cpu: 1.5 }),
   ],
   large: [
-    versusNode('publish-64k', 'publish 64 KiB', { ...publish, ...large }, { cpu: 1.1 }),
+    withFloor(versusNode('publish-64k', 'publish 64 KiB', { ...publish, ...large }, { cpu: 1.1 })),
     versusNode('consume-64k', 'consume 64 KiB', { ...consume, ...large }, { cpu: 1.2 }),
     versusNode('publish-4m', 'publish 4 MiB', { ...publish, ...huge }, { cpu: 1.1 }),
     versusNode('consume-4m', 'consume 4 MiB', { ...consume, ...huge }, { cpu: 1.2 }),

@@ -1,5 +1,5 @@
 // The results as Markdown, for the terminal and for docs/performance.md.
-import { advantage, misses, ratio, type Comparison, type Figure } from './results.js';
+import { advantage, misses, ratio, roundedDown, type Comparison, type Figure } from './results.js';
 import type { Bars } from './scenarios.js';
 
 function table(head: string[], rows: string[][]) {
@@ -36,7 +36,7 @@ export function summaryTable(comparisons: Comparison[]) {
     const ratios = (['cpu', 'rate', 'p50', 'p99', 'memory'] as (keyof Bars)[]).map((name) => {
       if (ours[name] === undefined) return '';
       const bar = scenario.bars?.[name] === undefined ? '' : ` (${scenario.bars[name]}×)`;
-      return `${advantage(ours, peers, name).times.toFixed(2)}×${bar}`;
+      return `${roundedDown(advantage(ours, peers, name).times)}×${bar}`;
     });
     const verdict = scenario.bars ? misses(comparison).join('; ') || 'none' : 'has no bar';
     return [[scenario.title, ...ratios, verdict]];

@@ -8,6 +8,7 @@ import { percentile } from './statistics.js';
 const CLIENTS = {
   'pika-ts': () => import('./clients/pika-ts.js'),
   'pika-ts blocking': () => import('./clients/pika-ts-blocking.js'),
+  bare: () => import('./clients/bare.js'),
   amqplib: () => import('./clients/amqplib.js'),
   '@cloudamqp/amqp-client': () => import('./clients/cloudamqp.js'),
   'rabbitmq-client': () => import('./clients/rabbitmq-client.js'),
