@@ -16,6 +16,8 @@ const STREAM_OFFSET = 'x-stream-offset';
 const SECONDS_IN = { Y: 31_536_000, M: 2_592_000, D: 86_400, h: 3600, m: 60, s: 1 };
 /** Seconds added to a stream's position by time, for the request's way to the broker. */
 const TIME_MARGIN = 2;
+/** A busy broker can be late with a stream's last chunk, so a stream must look empty this often. */
+const LOOKS_FOR_END = 3;
 
 /** The names of the queues of each special kind that this connection has declared. */
 export class QueueTypes {
@@ -94,11 +96,12 @@ export class StreamPosition {
   /** Reads the stream's last chunk, before the consumer subscribes, to learn where the end is. */
   *findEnd(queue: string, seen: Seen): Script {
     try {
-      yield* consumeFrom(queue, 'last', 65535);
-      // The chunk is sent once the stream's writer has answered the broker's channel. A second consume
-      // waits for that writer too, and the passive declare then lets the chunk go ahead of its answer.
-      yield* consumeFrom(queue, 'next', 1);
-      yield new Queue.Declare(0, queue, true);
+      for (let look = 0; look < LOOKS_FOR_END && seen.last === undefined; look++) {
+        yield* consumeFrom(queue, 'last', 65535);
+        // The chunk comes after consume-ok, and nearly always ahead of the answer to this.
+        yield new Queue.Declare(0, queue, true);
+        yield CLOSE;
+      }
     } catch {
       // The consumer's own subscription will be refused too, and reports it.
       return;

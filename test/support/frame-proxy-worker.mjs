@@ -10,6 +10,7 @@ let refusal = null;
 let insertion = null;
 let notFoundText = null;
 let dropsArguments = false;
+let starvesNextConsumer = false;
 
 const commands = {
   sent: () => sent,
@@ -18,6 +19,7 @@ const commands = {
   refuse: (wanted) => void (refusal = wanted),
   rewordNotFound: (text) => void (notFoundText = text),
   dropConsumeArguments: () => void (dropsArguments = true),
+  starveNextConsumer: () => void (starvesNextConsumer = true),
   reset: () => sockets.forEach((socket) => socket.destroy()),
 };
 
@@ -45,6 +47,10 @@ function serve(socket) {
   relay(socket, broker, ({ channel_number: channel, method }) => {
     sent.push({ ...method, name: method.NAME, channel });
     if (dropsArguments && method instanceof spec.Basic.Consume) method.arguments = {};
+    if (starvesNextConsumer && method instanceof spec.Basic.Consume) {
+      starvesNextConsumer = false;
+      method.arguments = { 'x-stream-offset': 'next' };
+    }
     if (method.NAME !== refusal?.name || refusal.times-- <= 0) return marshal(channel, method);
     // A request that the broker really refuses keeps its side of the channel in step.
     const ids = [method.INDEX >> 16, method.INDEX & 0xffff];

@@ -49,6 +49,9 @@ export async function startFrameProxy(target: string, context = { onTestFinished
     /** Has the broker ignore consumers' arguments from now on, as one without streams does. */
     dropConsumeArguments: () => command('dropConsumeArguments'),
 
+    /** Has the next consumer of a stream get none of what is in it, as if the broker were late. */
+    starveNextConsumer: () => command('starveNextConsumer'),
+
     /** Cuts every open connection. */
     reset: () => command('reset'),
   };

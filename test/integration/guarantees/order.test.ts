@@ -490,6 +490,19 @@ describeBothApis((api) => {
     },
   );
 
+  test("a stream's end is found even if the broker is late with its last chunk", async () => {
+    const { wire, channel, events, feed, until } = await behindFrameProxy(api);
+    const stream = uniqueName();
+    await channel.queue_declare(stream, { durable: true, arguments: STREAM });
+    await feed(stream, 'from before it subscribed');
+    await wire.starveNextConsumer();
+    await consumeInto(channel, stream, { prefetch: 1 });
+    await wire.reset();
+    await until(() => events.recovered.length === 1);
+    const resumed = (await wire.sent('Basic.Consume')).at(-1);
+    expect(resumed?.arguments).toEqual({ 'x-stream-offset': 1 });
+  });
+
   test("a consumer of another connection's stream that has had no message misses no outage", async () => {
     const { channel, outside, cut, mend, feed, until } = await behindProxy(api);
     const stream = uniqueName();
