@@ -12,7 +12,12 @@ import type { CredentialsProvider } from '../parameters/credentials.js';
 import type { ConnectionCore } from '../protocol/connection-core.js';
 import type { Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
-import type { Address, Transport, TransportEvents } from '../transport/transport.js';
+import {
+  READ_SIZE,
+  type Address,
+  type Transport,
+  type TransportEvents,
+} from '../transport/transport.js';
 import { Deadlines, DEFAULT_TIMEOUT, PromisedCall } from './deadlines.js';
 import { Pumping } from './pumping.js';
 import { lastPublish, ReadCoalescing } from './read-coalescing.js';
@@ -23,15 +28,9 @@ const TURN_LENGTH = 5;
 /** Milliseconds between readings of the clock, below which publishes are in a tight loop. */
 const TIGHT_LOOP = 0.05;
 
-/**
- * After a read of this many bytes, the socket usually has more for the same turn of the event loop.
- * Output then waits for the turn's end, so that one write answers all of its reads.
- */
-const LARGE_READ = 128 * 1024;
-
 export const DONE = Promise.resolve();
 
-/** Waits with promises, runs user code from the event loop, and writes once a tick. */
+/** Waits with promises, runs user code from the event loop, and writes at most once a tick. */
 export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'> {
   readonly defaultTimeout = DEFAULT_TIMEOUT;
   readonly closeTimeout = null;
@@ -160,7 +159,8 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   protected override receive(core: ConnectionCore, chunk: Buffer, now: number): void {
     const pause = this.coalescing.pauseAfter(chunk.length, now);
     if (pause > 0) this.transport?.pauseReading?.(pause);
-    if (chunk.length >= LARGE_READ && !this.flushIsPlanned) {
+    // After a full read, Node reads again in the same turn. One write at its end answers them all.
+    if (chunk.length >= READ_SIZE && !this.flushIsPlanned) {
       this.flushIsPlanned = true;
       nextTurn(this.endTick);
     }

@@ -1,8 +1,7 @@
 /** How a socket is read: into what memory, and how fast. */
 import { Buffer } from 'node:buffer';
 import { clearTimer, setTimer, type Timer } from '../base/timers.js';
-
-const BUFFER_SIZE = 256 * 1024;
+import { READ_SIZE } from './transport.js';
 
 /**
  * Returns a socket's `onread` option, which reads into one buffer again and again. Node's own reading
@@ -13,7 +12,7 @@ export function readInPlace(received: (chunk: Buffer) => boolean): {
   buffer: Buffer;
   callback(size: number): boolean;
 } {
-  const buffer = Buffer.allocUnsafeSlow(BUFFER_SIZE);
+  const buffer = Buffer.allocUnsafeSlow(READ_SIZE);
   return { buffer, callback: (size) => received(buffer.subarray(0, size)) };
 }
 

@@ -1,5 +1,8 @@
 import type { Buffer } from 'node:buffer';
 
+/** The most bytes that a socket reads at a time. */
+export const READ_SIZE = 256 * 1024;
+
 /** Where and how to connect. Plain data, so that it can be cloned to the I/O thread. */
 export interface Address {
   readonly host: string;

@@ -1,19 +1,23 @@
 // When the promise API answers what it reads. A real broker does not let a test choose its reads.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { AsyncAdapter } from '../../src/async/async-adapter.js';
 import { AsyncConnection } from '../../src/async/async-connection.js';
 import { nodePlatform } from '../../src/client/node-platform.js';
+import type { ExitCheck } from '../../src/client/platform.js';
 import { BasicProperties, frame, FrameReader, spec } from '../../src/codec/index.js';
-import type { OpenTransport, TransportEvents } from '../../src/transport/transport.js';
+import {
+  READ_SIZE,
+  type OpenTransport,
+  type TransportEvents,
+} from '../../src/transport/transport.js';
 
 const { Basic, Channel, Connection } = spec;
 
 const ANSWERS: Record<string, object> = {
   'Connection.StartOk': new Connection.Tune(2047, 131072, 0),
   'Connection.Open': new Connection.OpenOk(),
-  'Connection.Close': new Connection.CloseOk(),
   'Channel.Open': new Channel.OpenOk(),
-  'Channel.Close': new Channel.CloseOk(),
   'Basic.Qos': new Basic.QosOk(),
   'Basic.Consume': new Basic.ConsumeOk('tag'),
 };
@@ -37,11 +41,19 @@ async function consume() {
     };
     return { write, throttle() {}, destroy() {} };
   };
-  const connection = await AsyncConnection.open({ ...nodePlatform, transportFor: () => open });
-  onTestFinished(() => connection.close());
+  let exitCheck!: ExitCheck;
+  // The library lets the event loop have a turn every 5 ms, which a busy machine must not set off here.
+  const clock = vi.spyOn(AsyncAdapter.prototype, 'now').mockReturnValue(0);
+  onTestFinished(() => clock.mockRestore());
+  const connection = await AsyncConnection.open({
+    ...nodePlatform,
+    transportFor: () => open,
+    watchExit: (check) => ((exitCheck = check), () => {}),
+  });
   const channel = await connection.channel();
   await channel.basic_consume('queue', (_, method) => channel.basic_ack(method.delivery_tag), {
     consumer_tag: 'tag',
+    prefetch: 10,
   });
   await nextTurn();
 
@@ -56,19 +68,26 @@ async function consume() {
     await Promise.resolve();
     await new Promise((done) => process.nextTick(done));
   }
-  return { acks, read, handled: () => connection.stats().acked };
+  return { acks, read, handled: () => connection.stats().acked, exit: () => exitCheck.run(false) };
 }
 
-test('the ack for a small read is written in the same tick', async () => {
+test('the ack for a read that leaves room is written in the same tick', async () => {
   const { acks, read } = await consume();
-  await read(1, 100_000);
+  await read(1, READ_SIZE - 1000);
   expect(acks).toEqual([1]);
 });
 
-test('the ack for a large read waits for the end of the turn, and no longer', async () => {
+test("a full read and the turn's later ones get one ack, at the end of the turn", async () => {
   const { acks, read, handled } = await consume();
-  await read(1, 131_064);
-  expect([handled(), acks]).toEqual([1, []]);
+  await read(1, READ_SIZE);
+  await read(2, 1);
+  expect([handled(), acks]).toEqual([2, []]);
   await nextTurn();
-  expect(acks).toEqual([1]);
+  expect(acks).toEqual([2]);
+});
+
+test('an ack that waits for the end of the turn is written at exit', async () => {
+  const { acks, read, exit } = await consume();
+  await read(1, READ_SIZE);
+  expect([exit(), acks]).toEqual([null, [1]]);
 });
