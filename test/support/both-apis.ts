@@ -37,7 +37,7 @@ export class Api {
     await channel.queue_declare(queue);
     for (const body of bodies) await channel.basic_publish('', queue, body);
     // A count can overtake publishes that have no confirm.
-    while ((await countOf(channel, queue)) < bodies.length);
+    await this.until(connection, async () => (await countOf(channel, queue)) >= bodies.length);
     return { connection, channel, queue };
   }
 

@@ -6,7 +6,7 @@ import { runScript } from '../../support/child.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
 import { newUser } from '../../support/guarantees.js';
 import { QUICK } from '../../support/outage.js';
-import { until, useStage } from '../../support/service.js';
+import { useStage } from '../../support/service.js';
 
 useVhost();
 const setup = useStage();

@@ -214,10 +214,10 @@ test('calls that are all overdue after a stall end in the order of their deadlin
   const stage = setup(t);
   const [queue, client] = [await stage.queue(), new RpcClient(await stage.connect())];
   const ended: number[] = [];
-  const calls = [0.2, 0.1, 0.01].map((timeout) =>
+  const calls = [2, 1, 0.01].map((timeout) =>
     failureOf(client.call(queue, '', { timeout })).finally(() => ended.push(timeout)),
   );
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 250);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
   for (const call of calls) expect(await call).toBeInstanceOf(exceptions.RpcTimeout);
-  expect(ended).toEqual([0.01, 0.1, 0.2]);
+  expect(ended).toEqual([0.01, 1, 2]);
 });

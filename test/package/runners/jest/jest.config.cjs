@@ -5,5 +5,5 @@ module.exports = {
   testTimeout: 60_000,
   transform: {},
   // On a busy machine, a worker with nothing left open can need more than the default 500 ms to end.
-  workerGracefulExitTimeout: 60_000,
+  workerGracefulExitTimeout: 10_000,
 };
