@@ -16,10 +16,12 @@ export class Poisoned extends Error {}
 
 let bodies: string[] = [];
 let isDelivering = false;
+let losses = 0;
 export let hasHadMessage = false;
 
 export function noteLoss(): void {
   isDelivering = false;
+  losses++;
   report({ type: 'lost' });
 }
 
@@ -37,8 +39,10 @@ function take(
   const at = now();
   hasHadMessage = true;
   bodies.push(String(body));
-  // The ack is refused for a delivery of the old connection, so that never counts as resuming.
-  if (channel.basic_ack(tag) && !isDelivering) {
+  // A delivery of the old connection never counts as resuming. Its ack is refused, or in the
+  // blocking API, may be the very call that notices the loss.
+  const lossesBefore = losses;
+  if (channel.basic_ack(tag) && losses === lossesBefore && !isDelivering) {
     isDelivering = true;
     report({ type: 'delivering', at });
   }
