@@ -8,6 +8,7 @@ let afterClosing: (() => void) | undefined;
 let isInstalled = false;
 let hasBegun = false;
 let isOvertaken = false;
+const knownListeners = new WeakSet<object>();
 /** Whether the event loop has run empty, as opposed to the program calling `process.exit()`. */
 let ranOutOfWork = false;
 
@@ -34,7 +35,10 @@ function install(): void {
   if (isInstalled) return;
   isInstalled = true;
   process.on('exit', closeAll).on('newListener', noteListener);
-  process.on('beforeExit', () => (ranOutOfWork = true));
+  process.on('beforeExit', () => {
+    ranOutOfWork = true;
+    keepExitHookLast();
+  });
 }
 
 /** Moves behind the program's own 'exit' listeners, which may still want to publish. */
@@ -45,9 +49,12 @@ export function keepExitHookLast(): void {
 }
 
 /** Node tells of a listener before it adds it, so moving has to wait for the next call or tick. */
-function noteListener(event: string | symbol, listener: unknown): void {
+function noteListener(event: string | symbol, listener: object): void {
   if (event !== 'exit' || listener === closeAll) return;
   isOvertaken = true;
+  // Another copy of the library moves its hook too, and the two would pass each other for ever.
+  if (knownListeners.has(listener)) return;
+  knownListeners.add(listener);
   endOfTick(keepExitHookLast);
 }
 

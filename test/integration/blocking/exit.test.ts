@@ -106,6 +106,12 @@ describe.concurrent("a program's own exit listener", () => {
     ['added before connecting', listen() + open()],
     ['added last of all', open() + listen()],
     ['before process.exit()', `${open()} ${listen()} connection.sleep(0); process.exit();`],
+    [
+      'taken off and added again',
+      `${open()} ${listen()} await new Promise(setImmediate);
+      const own = process.listeners('exit').find((listener) => /3e6/.test(listener));
+      process.off('exit', own).on('exit', own);`,
+    ],
     ['and close', open() + listen('channel.close(); connection.close();')],
   ] as const)('can publish, %s', async ([, source], context) => {
     const queue = await makeQueue(context);
@@ -122,4 +128,18 @@ describe.concurrent("a program's own exit listener", () => {
       process.exit();`);
     expect(lines(await child.succeeded())).toEqual(['ChannelWrongStateError']);
   });
+});
+
+test('two copies of the library in one process both flush, and let it end', async (context) => {
+  const queue = await makeQueue(context);
+  const child = queue.run(`${open()}
+    const require = (await import('node:module')).createRequire(process.cwd() + '/');
+    for (const file of Object.keys(require.cache)) delete require.cache[file];
+    const copy = require('pika-ts');
+    console.log(copy.BlockingConnection === pika.BlockingConnection);
+    const second = new copy.BlockingConnection(url).channel();
+    await new Promise(setImmediate);
+    for (const one of [channel, second]) one.basic_publish('', queue, Buffer.alloc(3e6));`);
+  expect(await child.exited).toMatchObject({ code: 0, stdout: 'false\n', stderr: '' });
+  await expect.poll(queue.size).toBe(2);
 });
