@@ -28,7 +28,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['src/{protocol,session,session}/**/*.ts'],
+    files: ['src/{codec,protocol,session}/**/*.ts'],
     rules: {
       'no-restricted-globals': [
         'error',

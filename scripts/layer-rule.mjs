@@ -12,7 +12,7 @@ const ENTRY = 'the main entry';
 const CORE = ['session', 'protocol', 'codec', 'base'];
 const UNDER_APIS = ['client', 'parameters', 'transport', ...CORE];
 const PUBLIC_APIS = ['blocking', 'async', 'client', 'base'];
-const HELPERS = ['rpc', 'consumer'];
+const HELPERS = ['rpc', 'consumer', 'service'];
 const LIBRARY = [...HELPERS, 'select', 'blocking', 'async', ...UNDER_APIS];
 
 /** What the helpers may take from the codec: the values that the public APIs take and give. */
@@ -28,8 +28,9 @@ const ALLOWED = {
   testing: [ENTRY, 'base'],
   otel: [ENTRY, ...LIBRARY],
   [ENTRY]: LIBRARY,
-  rpc: ['consumer', ...PUBLIC_APIS],
-  consumer: PUBLIC_APIS,
+  rpc: ['service', ...PUBLIC_APIS],
+  consumer: ['service', ...PUBLIC_APIS],
+  service: PUBLIC_APIS,
   select: ['async', 'client', 'parameters', 'codec', 'base'],
   blocking: UNDER_APIS,
   async: UNDER_APIS,

@@ -4,6 +4,7 @@ import { ChannelWrongStateError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
 import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';
+import { Supervisor } from '../service/supervisor.js';
 import { requeueDead } from './copier.js';
 import type { Context } from './failures.js';
 import {
@@ -16,7 +17,6 @@ import {
   type RequeueDeadKeywords,
 } from './keywords.js';
 import type { ConsumerMessage, SchemaOutput } from './message.js';
-import { Subscription } from './subscription.js';
 import { Worker } from './worker.js';
 
 /** What {@link Consumer.stats} returns. The counts are since the start. */
@@ -51,7 +51,7 @@ const STREAM_OFFSET = 'x-stream-offset';
 export class Consumer implements AsyncDisposable {
   readonly #connection: AsyncConnection;
   readonly #options: Options;
-  readonly #subscription: Subscription;
+  readonly #supervisor: Supervisor;
   /** The consumer tag of the latest subscription. */
   #tag = '';
   /** Set by the first subscription, which learns whether the queue is a stream. */
@@ -70,12 +70,12 @@ export class Consumer implements AsyncDisposable {
     }
     this.#connection = connection;
     this.#options = options;
-    this.#subscription = new Subscription(connection, options.queue, {
+    this.#supervisor = new Supervisor(connection, options.queue, {
       consume: (channel, limits) => this.#consume(channel, limits),
       stop: () => (this.#worker as Worker | undefined)?.stop(),
       lost: () => this.#worker.lost(),
     });
-    this.#subscription.signal.addEventListener('abort', () => {
+    this.#supervisor.signal.addEventListener('abort', () => {
       tracing.queueingConsumers.delete(this.#tag);
     });
   }
@@ -108,7 +108,7 @@ export class Consumer implements AsyncDisposable {
     checkConnection(connection);
     const options = startOptions(args);
     const consumer = new Consumer(connection, options);
-    await consumer.#subscription.start(options);
+    await consumer.#supervisor.start(options);
     return consumer;
   }
 
@@ -144,7 +144,7 @@ export class Consumer implements AsyncDisposable {
 
   /** Takes messages again. It waits through an outage. If the broker refuses, it fails and stays paused. */
   resume(): Promise<void> {
-    return this.#worker.resume(() => this.#subscription.resume());
+    return this.#worker.resume(() => this.#supervisor.resume());
   }
 
   /** Returns what it has done so far. */
@@ -163,7 +163,7 @@ export class Consumer implements AsyncDisposable {
    * nobody is waiting here, that is an unhandled rejection.
    */
   serve_forever(): Promise<void> {
-    return this.#subscription.ended;
+    return this.#supervisor.ended;
   }
 
   /**
@@ -173,7 +173,7 @@ export class Consumer implements AsyncDisposable {
    */
   close(keywords?: WaitKeywords): Promise<void>;
   close(...args: unknown[]): Promise<void> {
-    return this.#subscription.close(args);
+    return this.#supervisor.close(args);
   }
 
   /** Closes the consumer at the end of an `await using` block. */
@@ -230,8 +230,8 @@ export class Consumer implements AsyncDisposable {
       inPlace: options.retriesInPlace || isStream,
       prefetch: (options.prefetch ?? byDefault) || MAX_PREFETCH,
       counts: { running: 0, acked: 0, retried: 0, parked: 0 },
-      signal: this.#subscription.signal,
-      fail: this.#subscription.fail,
+      signal: this.#supervisor.signal,
+      fail: this.#supervisor.fail,
       state: 'running',
     };
     this.#worker = new Worker(this.#context, () => this.#unsubscribe());
@@ -244,12 +244,12 @@ export class Consumer implements AsyncDisposable {
   #unsubscribe(): void {
     const context = this.#context;
     if (!context.inPlace) {
-      this.#pausing = this.#subscription.cancel().then(() => {
+      this.#pausing = this.#supervisor.cancel().then(() => {
         if (context.state === 'paused') this.#worker.giveBackWaiting();
       });
     } else if (!context.isStream || this.#offset !== null) {
       // A stream's consumer stays until its first message, which says where to resume.
-      this.#pausing = this.#subscription.release();
+      this.#pausing = this.#supervisor.release();
     }
   }
 }

@@ -7,7 +7,8 @@ import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';
 import { isMissing, isTemporary, type Delivery } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
-import { discard, ensureQueue, runAwaiting } from './steps.js';
+import { discard, ensureQueue } from '../service/channels.js';
+import { runAwaiting } from '../service/steps.js';
 import { requeuedProperties, sourceQueue, type Destination } from './stored-format.js';
 
 /** How many parked messages `requeueDead` has on their way at a time. */

@@ -9,11 +9,12 @@ import { AMQPError, CallTimeout, DoNotRetry, InvalidFrameError } from '../base/e
 import { clearTimer, setTimer } from '../base/timers.js';
 import { isRecoverable } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
+import { isForbidden } from '../service/channels.js';
+import { errorText } from '../service/error-text.js';
 import type { Entry } from './attempt.js';
 import { Copier } from './copier.js';
 import { retryDelay, type FailureOutcome, type Options } from './keywords.js';
 import { FailedMessage, SchemaMismatch } from './message.js';
-import { isForbidden } from './steps.js';
 import * as format from './stored-format.js';
 
 /** What the parts of a `Consumer` share. */
@@ -116,7 +117,7 @@ export class Failures {
       inCleanContext(async () => await on_error(error, message, outcome)).catch(fail);
       return;
     }
-    const text = outcome === 'kept' ? (error as Error).message : format.errorText(error);
+    const text = outcome === 'kept' ? (error as Error).message : errorText(error);
     const what = `A message of queue '${queue}' failed (attempt ${message.attempt}, ${outcome})`;
     console.error(`pika-ts: ${what}: ${text}`.replace(/\p{Cc}+/gu, ' '));
   }
@@ -169,7 +170,7 @@ export class Failures {
       : '';
     return new AMQPError(
       `The message stays unacked, because it could not be copied to '${queue}': ` +
-        `${format.errorText(cause)}.${remedy} Its own failure was: ${format.errorText(error)}`,
+        `${errorText(cause)}.${remedy} Its own failure was: ${errorText(error)}`,
       { cause },
     );
   }

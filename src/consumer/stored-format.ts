@@ -2,10 +2,10 @@
  * What `Consumer` leaves in the broker: the names and arguments of its queues, and its headers.
  * Messages outlive versions of this library, so this is a contract: format 1 in docs/services.md.
  */
-import { Buffer } from 'node:buffer';
 import type { Delivery } from '../client/vocabulary.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { FieldTable } from '../codec/table.js';
+import { errorText } from '../service/error-text.js';
 
 const QUEUE = 'x-pika-queue';
 const EXCHANGE = 'x-pika-exchange';
@@ -20,8 +20,6 @@ const RENAMED = { CC: 'x-pika-cc', BCC: 'x-pika-bcc', 'x-stream-offset': 'x-pika
 /** The broker's notes on one delivery, which are not true of a copy. */
 const LEFT_OUT = /^x-((delivery|acquired)-count|death|(first|last)-death-(queue|reason|exchange))$/;
 
-/** In characters. At three bytes each, it still fits the smallest frame. */
-const LONGEST_ERROR = 1000;
 /** In milliseconds. A copy that expired before its queue's arguments applied would be dropped. */
 const SHORTEST_EXPIRATION = 10_000;
 const INT32_MAX = 2 ** 31 - 1;
@@ -163,14 +161,4 @@ function copyOf(queue: string, properties: BasicProperties): Copy {
 function isFromHoldingQueue(queue: string, death: unknown): boolean {
   const name = (death as { queue?: unknown } | null)?.queue;
   return typeof name === 'string' && name.startsWith(`${queue}.retry.`);
-}
-
-/** Returns an error's message, cut to fit in a header. It never includes the stack. */
-export function errorText(error: unknown): string {
-  const fields = Object(error) as { message?: unknown; code?: unknown };
-  // Node's error for a refused connection to `localhost` has a code and an empty message.
-  const message = fields.message === '' ? fields.code : (fields.message ?? error);
-  const text = typeof message === 'string' || typeof message === 'number' ? `${message}` : '';
-  // A round trip through UTF-8 mends a surrogate pair that the cut has split.
-  return Buffer.from(text.slice(0, LONGEST_ERROR)).toString() || 'The handler failed';
 }

@@ -6,7 +6,8 @@ import type { Body, Inactivity } from '../client/channel-keywords.js';
 import { internalListener } from '../client/events.js';
 import { tracing } from '../client/tracing.js';
 import { DIRECT_REPLY_TO, type Delivery } from '../client/vocabulary.js';
-import { countdown, discard } from '../consumer/steps.js';
+import { discard } from '../service/channels.js';
+import { countdown } from '../service/countdown.js';
 import { readReply, type RpcReply } from './replies.js';
 import {
   callError,

@@ -5,7 +5,8 @@ import { Signature } from '../base/keywords.js';
 import { BlockingConnection, type BlockingChannel } from '../blocking/blocking-connection.js';
 import { checkSynchronous, refusePromise } from '../blocking/user-code.js';
 import type { BasicProperties } from '../codec/properties.js';
-import { discard, ensureQueue, isCurable, runBlocking } from '../consumer/steps.js';
+import { discard, ensureQueue, isCurable } from '../service/channels.js';
+import { runBlocking } from '../service/steps.js';
 import {
   answer,
   SERVICE_CHECKS,

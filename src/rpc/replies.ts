@@ -23,8 +23,9 @@ import {
 } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 import type { TableInput } from '../codec/table.js';
-import { errorText } from '../consumer/stored-format.js';
-import { discard, resultOf, type AnyChannel, type Steps } from '../consumer/steps.js';
+import { discard, type AnyChannel } from '../service/channels.js';
+import { errorText } from '../service/error-text.js';
+import { resultOf, type Steps } from '../service/steps.js';
 
 /** The answer to an RPC call. */
 export interface RpcReply {

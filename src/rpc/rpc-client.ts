@@ -12,7 +12,7 @@ import { tracing } from '../client/tracing.js';
 import { DIRECT_REPLY_TO } from '../client/vocabulary.js';
 import { snapshotProperties } from '../codec/properties.js';
 import { ReturnedMessage } from '../codec/returned-message.js';
-import { discard } from '../consumer/steps.js';
+import { discard } from '../service/channels.js';
 import { LARGE_BODY, readReply, type RpcReply } from './replies.js';
 import {
   callError,

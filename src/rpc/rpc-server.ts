@@ -3,8 +3,8 @@ import { AsyncConnection } from '../async/async-connection.js';
 import { integer, optional, wrongType } from '../base/checks.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
 import type { BasicProperties } from '../codec/properties.js';
-import { runAwaiting } from '../consumer/steps.js';
-import { Subscription } from '../consumer/subscription.js';
+import { runAwaiting } from '../service/steps.js';
+import { Supervisor } from '../service/supervisor.js';
 import {
   answer,
   SERVICE_CHECKS,
@@ -33,13 +33,13 @@ const START = waiting(
 
 /** Answers the requests in a queue, over a connection of the promise API. It replies, then acks. */
 export class RpcServer implements AsyncDisposable {
-  readonly #subscription: Subscription;
+  readonly #supervisor: Supervisor;
 
-  private constructor(subscription: Subscription) {
-    if (!(subscription instanceof Subscription)) {
+  private constructor(supervisor: Supervisor) {
+    if (!(supervisor instanceof Supervisor)) {
       throw new TypeError('Use await RpcServer.start(connection, queue, handler), without new');
     }
-    this.#subscription = subscription;
+    this.#supervisor = supervisor;
   }
 
   /**
@@ -64,19 +64,17 @@ export class RpcServer implements AsyncDisposable {
     const { queue, concurrency } = values;
     // A reply outwaits an alarm, so that a handler that has finished is not run again.
     const service: Service = { ...values, replyTimeout: Infinity };
-    const subscription: Subscription = new Subscription(connection, queue, {
+    const supervisor: Supervisor = new Supervisor(connection, queue, {
       consume: (channel, limits) =>
         channel.basic_consume(
           queue,
           (_, method, properties, body) =>
-            runAwaiting(answer(service, channel, method, properties, body)).catch(
-              subscription.fail,
-            ),
+            runAwaiting(answer(service, channel, method, properties, body)).catch(supervisor.fail),
           { concurrency, prefetch: concurrency, ...limits() },
         ),
     });
-    await subscription.start(values);
-    return new RpcServer(subscription);
+    await supervisor.start(values);
+    return new RpcServer(supervisor);
   }
 
   /**
@@ -85,7 +83,7 @@ export class RpcServer implements AsyncDisposable {
    * waiting here, that is an unhandled rejection.
    */
   serve_forever(): Promise<void> {
-    return this.#subscription.ended;
+    return this.#supervisor.ended;
   }
 
   /**
@@ -95,7 +93,7 @@ export class RpcServer implements AsyncDisposable {
    */
   close(keywords?: WaitKeywords): Promise<void>;
   close(...args: unknown[]): Promise<void> {
-    return this.#subscription.close(args);
+    return this.#supervisor.close(args);
   }
 
   /** Closes the server at the end of an `await using` block. */

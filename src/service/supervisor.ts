@@ -4,9 +4,11 @@ import { DEFAULT_TIMEOUT } from '../async/deadlines.js';
 import { ignore } from '../base/waiter.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import { internalListener } from '../client/events.js';
-import { countdown, discard, ensureQueue, isCurable, runAwaiting } from './steps.js';
+import { discard, ensureQueue, isCurable } from './channels.js';
+import { countdown } from './countdown.js';
+import { runAwaiting } from './steps.js';
 
-/** The owner of a subscription. */
+/** The service whose consumer a supervisor keeps subscribed. */
 export interface Subscriber {
   /** Starts the consumer. It is called again after a pause, and after an error that can heal. */
   consume(channel: AsyncChannel, limits: () => WaitKeywords): Promise<unknown>;
@@ -24,7 +26,7 @@ type State =
 
 const CLOSE = waiting('close', {});
 
-export class Subscription {
+export class Supervisor {
   /** Resolves after a close by the program. Rejects with any other reason for the end. */
   readonly ended: Promise<void>;
   private state: State = { name: 'idle', channel: null };
@@ -45,7 +47,7 @@ export class Subscription {
     });
   }
 
-  /** Aborts when the subscription is over, and work that is still running is of no use. */
+  /** Aborts when the service is over, and work that is still running is of no use. */
   get signal(): AbortSignal {
     return this.closed.signal;
   }

@@ -1,17 +1,11 @@
-/**
- * Channel work that `Consumer` and RPC write once for both APIs. It is a generator that yields what
- * a call returned and gets that back: as it is in the blocking API, and awaited in the promise API.
- */
-import { isThenable } from '../base/checks.js';
+/** What `Consumer` and RPC do with the channels of either API. */
 import { AMQPError } from '../base/exceptions.js';
-import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import type { BaseChannel } from '../client/base-channel.js';
 import type { Api, TimeoutKeyword } from '../client/calls.js';
 import { ACCESS_REFUSED, hasCode, isMissing, PRECONDITION_FAILED } from '../client/vocabulary.js';
 import type { FieldTable } from '../codec/table.js';
-
-export type Steps<Result> = Generator<unknown, Result, unknown>;
+import { resultOf, type Steps } from './steps.js';
 
 /** A channel of either API. */
 export type AnyChannel = Pick<
@@ -29,38 +23,6 @@ export type AnyChannel = Pick<
 /** A connection of either API. */
 export interface AnyConnection {
   channel(limits?: TimeoutKeyword): AnyChannel | Promise<AnyChannel>;
-}
-
-/** Stands for `await` in steps whose result is needed: `yield* resultOf(call())`. */
-export function* resultOf<T>(answer: T | Promise<T>): Steps<T> {
-  return (yield answer) as T;
-}
-
-export function runBlocking<Result>(steps: Steps<Result>): Result {
-  let step = steps.next();
-  while (!step.done) step = steps.next(step.value);
-  return step.value;
-}
-
-export async function runAwaiting<Result>(steps: Steps<Result>): Promise<Result> {
-  let step = steps.next();
-  while (!step.done) {
-    let { value } = step;
-    try {
-      if (isThenable(value)) value = await value;
-    } catch (error) {
-      step = steps.throw(error);
-      continue;
-    }
-    step = steps.next(value);
-  }
-  return step.value;
-}
-
-/** Shares one timeout among several steps. Returns a function for the seconds that are left. */
-export function countdown(seconds: number): () => number {
-  const deadline = now() + seconds * 1000;
-  return () => Math.ceil(Math.max(0, deadline - now())) / 1000;
 }
 
 /** Closes a channel whose errors have been dealt with already, and so ignores them. */
