@@ -6,7 +6,7 @@ import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type { QueuedTimer } from '../base/timer-queue.js';
 import { nextTurn } from '../base/timers.js';
 import { perform } from '../client/adapter.js';
-import { BaseChannel, type Subscription } from '../client/base-channel.js';
+import { BaseChannel, type ConsumeOptions } from '../client/base-channel.js';
 import {
   signalCheck,
   timeoutCheck,
@@ -26,7 +26,7 @@ import type { ConnectionParameters } from '../parameters/connection-parameters.j
 import { addressArgument, resolveTarget, type ConnectionKeywords } from '../parameters/resolve.js';
 import { DIRECT_REPLY_TO, type Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
-import type { Consumer, Delivery } from '../session/consumer.js';
+import type { SessionConsumer, Delivery } from '../session/consumer.js';
 import type { SessionEvent } from '../session/session.js';
 import { AsyncAdapter } from './async-adapter.js';
 import type { ConsumerPlan } from './async-consumer.js';
@@ -402,9 +402,9 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
 
   /** @internal */
   protected callbackConsumer(
-    values: Subscription & AsyncConsumerKeywords<this>,
+    values: ConsumeOptions & AsyncConsumerKeywords<this>,
     handle: (delivery: Delivery) => unknown,
-  ): Consumer {
+  ): SessionConsumer {
     const { concurrency = 1, on_error, stop_on_drain = null } = values;
     const { consumer } = new CallbackConsumer(this.#plan(values, concurrency, stop_on_drain), {
       message: handle,
@@ -422,11 +422,11 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   }
 
   /** @internal */
-  protected loopConsumers(): Consumer[] {
+  protected loopConsumers(): SessionConsumer[] {
     return this.channel.consumers.all.filter(({ sink }) => sink instanceof LoopConsumer);
   }
 
-  #plan(values: Subscription, concurrency: number, stopsOnDrain: boolean | null): ConsumerPlan {
+  #plan(values: ConsumeOptions, concurrency: number, stopsOnDrain: boolean | null): ConsumerPlan {
     // The broker accepts a direct reply-to consumer only in no-ack mode.
     const isDirect = values.queue === DIRECT_REPLY_TO;
     return {

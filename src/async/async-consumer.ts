@@ -1,7 +1,7 @@
 import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 import type { Basic } from '../codec/spec.js';
 import type { SessionChannel } from '../session/channel.js';
-import { Consumer, type ConsumerSink, type Delivery } from '../session/consumer.js';
+import { SessionConsumer, type ConsumerSink, type Delivery } from '../session/consumer.js';
 import type { AsyncAdapter } from './async-adapter.js';
 import type { ConsumerGroup, Member } from './consumer-group.js';
 
@@ -28,7 +28,7 @@ export interface ConsumerPlan {
 /** What callbacks and `for await` loops share: taking messages, and counting the running ones. */
 export abstract class AsyncConsumer implements ConsumerSink, Member {
   abstract readonly hasCallback: boolean;
-  readonly consumer: Consumer;
+  readonly consumer: SessionConsumer;
   readonly stopsOnDrain: boolean;
   protected readonly adapter: AsyncAdapter;
   protected readonly channel: SessionChannel;
@@ -49,7 +49,12 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
     this.concurrency = plan.concurrency;
     this.autoAck = plan.autoAck;
     this.stopsOnDrain = plan.stopsOnDrain;
-    this.consumer = new Consumer(plan.request, plan.prefetch, this, plan.adapter.session.memory);
+    this.consumer = new SessionConsumer(
+      plan.request,
+      plan.prefetch,
+      this,
+      plan.adapter.session.memory,
+    );
   }
 
   get isBusy(): boolean {

@@ -5,12 +5,12 @@ import { nextTurn } from '../base/timers.js';
 import type { Failure } from '../base/waiter.js';
 import type { Limits } from '../client/calls.js';
 import type { SessionChannel } from '../session/channel.js';
-import type { Consumer } from '../session/consumer.js';
+import type { SessionConsumer } from '../session/consumer.js';
 import type { DrainState } from './drain-state.js';
 
 /** A consumer that is subscribed, or whose user code is still running. */
 export interface Member {
-  readonly consumer: Consumer;
+  readonly consumer: SessionConsumer;
   readonly isBusy: boolean;
   readonly hasCallback: boolean;
   readonly stopsOnDrain: boolean;

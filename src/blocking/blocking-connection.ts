@@ -11,7 +11,7 @@ import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type { QueuedTimer } from '../base/timer-queue.js';
 import type { Failure } from '../base/waiter.js';
 import { publishOutcome } from '../client/adapter.js';
-import { BaseChannel, type Subscription } from '../client/base-channel.js';
+import { BaseChannel, type ConsumeOptions } from '../client/base-channel.js';
 import { waiting, type TimeoutKeyword } from '../client/calls.js';
 import type { Inactivity } from '../client/channel-keywords.js';
 import {
@@ -31,10 +31,10 @@ import {
 import type { Settlement } from '../protocol/ack-ledger.js';
 import { outcomeUnknown, type Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
-import type { Consumer, Delivery } from '../session/consumer.js';
+import type { SessionConsumer, Delivery } from '../session/consumer.js';
 import type { SessionEvent } from '../session/session.js';
 import { BlockingAdapter, BlockingCall } from './blocking-adapter.js';
-import { CallbackConsumer, LoopConsumer } from './blocking-consumers.js';
+import { CallbackSink, LoopSink } from './blocking-consumers.js';
 import { ConfirmBatch } from './confirm-batch.js';
 import { HandlerRun, throwIfInterrupted, warnOfStarvation, watchNow } from './signals.js';
 import {
@@ -191,9 +191,9 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   readonly connection: BlockingConnection;
   /** @internal */
   declare protected readonly adapter: BlockingAdapter;
-  #generator: { sink: LoopConsumer; values: Subscription } | null = null;
+  #generator: { sink: LoopSink; values: ConsumeOptions } | null = null;
   #batch: ConfirmBatch | null = null;
-  readonly #callbackConsumers = new Set<CallbackConsumer>();
+  readonly #callbackConsumers = new Set<CallbackSink>();
 
   /** @internal */
   constructor(connection: BlockingConnection, adapter: BlockingAdapter, channel: SessionChannel) {
@@ -320,14 +320,14 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
 
   /** @internal */
   protected callbackConsumer(
-    values: Subscription,
+    values: ConsumeOptions,
     handle: (delivery: Delivery) => unknown,
-  ): Consumer {
+  ): SessionConsumer {
     const { adapter, channel } = this;
     const request = this.consumeRequest(values, values.auto_ack);
     const cancelled = (error: Error): boolean => this.announceCancel(consumer, error, runListener);
     const callbacks = { message: handle, cancelled };
-    const { consumer } = new CallbackConsumer(
+    const { consumer } = new CallbackSink(
       adapter,
       channel,
       request,
@@ -369,12 +369,12 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   }
 
   /** @internal */
-  protected loopConsumers(): Consumer[] {
+  protected loopConsumers(): SessionConsumer[] {
     const consumer = this.#generator?.sink.consumer;
     return consumer?.isWanted ? [consumer] : [];
   }
 
-  #generatorFor(values: Subscription, timeout: number | null): LoopConsumer {
+  #generatorFor(values: ConsumeOptions, timeout: number | null): LoopSink {
     const { adapter, channel } = this;
     const running = this.#generator;
     // A consumer that failed between two loops is reused too, so that the new loop throws its error.
@@ -389,7 +389,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
           'arguments. Call cancel() first, or use another channel.',
       );
     }
-    const sink = new LoopConsumer(
+    const sink = new LoopSink(
       adapter,
       channel,
       this.consumeRequest(values, values.auto_ack),

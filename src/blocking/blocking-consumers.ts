@@ -1,14 +1,14 @@
 import { ConsumerCancelled } from '../base/exceptions.js';
 import type { Basic } from '../codec/spec.js';
 import type { SessionChannel } from '../session/channel.js';
-import { Consumer, type ConsumerSink, type Delivery } from '../session/consumer.js';
+import { SessionConsumer, type ConsumerSink, type Delivery } from '../session/consumer.js';
 import type { BlockingAdapter } from './blocking-adapter.js';
 import type { PendingEvent } from './dispatcher.js';
 import { runCallback } from './user-code.js';
 
 /** What the two kinds of blocking consumer share. */
-abstract class BlockingConsumer implements ConsumerSink {
-  readonly consumer: Consumer;
+abstract class BlockingSink implements ConsumerSink {
+  readonly consumer: SessionConsumer;
   /** The error that it has ended with. */
   failure: Error | null = null;
 
@@ -18,7 +18,7 @@ abstract class BlockingConsumer implements ConsumerSink {
     request: Basic.Consume,
     prefetch: number | null,
   ) {
-    this.consumer = new Consumer(request, prefetch, this, adapter.session.memory);
+    this.consumer = new SessionConsumer(request, prefetch, this, adapter.session.memory);
   }
 
   abstract subscribed(): void;
@@ -44,7 +44,7 @@ export interface Callbacks {
 }
 
 /** A consumer from `basic_consume`. Each delivery is one event, which keeps them in wire order. */
-export class CallbackConsumer extends BlockingConsumer implements PendingEvent {
+export class CallbackSink extends BlockingSink implements PendingEvent {
   constructor(
     adapter: BlockingAdapter,
     channel: SessionChannel,
@@ -52,7 +52,7 @@ export class CallbackConsumer extends BlockingConsumer implements PendingEvent {
     prefetch: number | null,
     private readonly callbacks: Callbacks,
     /** The channel's callback consumers that `start_consuming()` waits for. */
-    private readonly running: Set<CallbackConsumer>,
+    private readonly running: Set<CallbackSink>,
   ) {
     super(adapter, channel, request, prefetch);
   }
@@ -102,7 +102,7 @@ export class CallbackConsumer extends BlockingConsumer implements PendingEvent {
 }
 
 /** The consumer behind `consume()`. It outlives a `break`, and a later loop takes it up again. */
-export class LoopConsumer extends BlockingConsumer {
+export class LoopSink extends BlockingSink {
   subscribed(): void {
     // The loop looks at the consumer itself.
   }

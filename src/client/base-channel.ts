@@ -19,7 +19,7 @@ import type { Settlement } from '../protocol/ack-ledger.js';
 import type { Reply } from '../protocol/channel-core.js';
 import type { Publication } from '../protocol/publication.js';
 import type { SessionChannel } from '../session/channel.js';
-import type { Consumer, Delivery } from '../session/consumer.js';
+import type { SessionConsumer, Delivery } from '../session/consumer.js';
 import { callbackOf, perform, type Adapter, type Call } from './adapter.js';
 import {
   signalCheck,
@@ -62,7 +62,7 @@ import * as signatures from './signatures.js';
 import { tracing, type Tracer } from './tracing.js';
 
 /** The checked arguments that every kind of consumer has. */
-export interface Subscription {
+export interface ConsumeOptions {
   readonly queue: string;
   readonly auto_ack: boolean;
   readonly exclusive: boolean;
@@ -933,9 +933,9 @@ export abstract class BaseChannel<A extends Api> {
    * @internal
    */
   protected abstract callbackConsumer(
-    values: Subscription,
+    values: ConsumeOptions,
     handle: (delivery: Delivery) => unknown,
-  ): Consumer;
+  ): SessionConsumer;
 
   /**
    * Returns the iterator of a `consume()` call.
@@ -947,12 +947,12 @@ export abstract class BaseChannel<A extends Api> {
    * Returns the consumers behind `consume()`.
    * @internal
    */
-  protected abstract loopConsumers(): Consumer[];
+  protected abstract loopConsumers(): SessionConsumer[];
 
   // What both APIs use
 
   /** @internal */
-  protected consumeRequest(values: Subscription, noAck: boolean): Basic.Consume {
+  protected consumeRequest(values: ConsumeOptions, noAck: boolean): Basic.Consume {
     // The tag need only be unique on this channel.
     const random = Array.from({ length: 32 }, () => Math.floor(Math.random() * 16).toString(16));
     const tag = values.consumer_tag || `ctag${this.channel.number}.${random.join('')}`;
@@ -966,7 +966,7 @@ export abstract class BaseChannel<A extends Api> {
    * @internal
    */
   protected announceCancel(
-    consumer: Consumer,
+    consumer: SessionConsumer,
     error: unknown,
     run: (callback: () => unknown) => void,
   ): boolean {
@@ -1032,7 +1032,7 @@ export abstract class BaseChannel<A extends Api> {
     );
   }
 
-  #cancelAll(consumers: Consumer[], call: Call<unknown>, result: unknown): void {
+  #cancelAll(consumers: SessionConsumer[], call: Call<unknown>, result: unknown): void {
     const cancelled = countDown(consumers.length, () => call.resolve(result));
     for (const consumer of consumers) this.channel.consumers.cancel(consumer, cancelled);
   }

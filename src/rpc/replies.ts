@@ -132,7 +132,7 @@ export function* answer(
 ): Steps<void> {
   const { queue, handler, on_error } = service;
   const { tracer } = tracing;
-  let settlement: Settlement = 'requeue';
+  let settlement: RequestOutcome = 'requeue';
   let isReplying = false;
   try {
     const result = yield tracer === null
@@ -155,9 +155,9 @@ export function* answer(
   }
 }
 
-type Settlement = 'ack' | 'reject' | 'requeue';
+type RequestOutcome = 'ack' | 'reject' | 'requeue';
 
-function settle(channel: AnyChannel, tag: number, settlement: Settlement): void {
+function settle(channel: AnyChannel, tag: number, settlement: RequestOutcome): void {
   if (settlement === 'ack') channel.basic_ack(tag);
   else if (settlement === 'reject') channel.basic_reject(tag, false);
   else channel.basic_nack(tag);
@@ -185,7 +185,7 @@ function* sendError(
   request: BasicProperties,
   error: unknown,
   isSuspect: boolean,
-): Steps<Settlement> {
+): Steps<RequestOutcome> {
   if (!request.reply_to) return 'reject';
   const properties = { headers: { [ERROR_HEADER]: errorText(error) } };
   try {

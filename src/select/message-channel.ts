@@ -69,7 +69,7 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
 
   /** The tags of the channel's consumers. */
   get consumer_tags(): string[] {
-    return this.driver.state.name === 'open' ? [...this.#consumerTags] : [];
+    return this.bridge.state.name === 'open' ? [...this.#consumerTags] : [];
   }
 
   /** Sends a message. It is confirmed only after {@link confirm_delivery}. */
@@ -83,8 +83,8 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
       signatures.BASIC_PUBLISH.blocking.arrange(args),
     );
     const keywords = { properties, mandatory, timeout: Infinity };
-    const { driver } = this;
-    driver.followPublish(driver.channel.basic_publish(exchange, routingKey, body, keywords));
+    const { bridge } = this;
+    bridge.followPublish(bridge.channel.basic_publish(exchange, routingKey, body, keywords));
   }
 
   /**
@@ -98,13 +98,13 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     >
   ): void {
     const { ack_nack_callback, callback } = CONFIRM_DELIVERY.bind(args);
-    const { driver } = this;
-    driver.follow(driver.channel.confirm_delivery({ timeout: Infinity }), () =>
-      driver.announce(new Confirm.SelectOk(), callback),
+    const { bridge } = this;
+    bridge.follow(bridge.channel.confirm_delivery({ timeout: Infinity }), () =>
+      bridge.announce(new Confirm.SelectOk(), callback),
     );
-    driver.listen(Basic.Ack.NAME, ack_nack_callback, false);
-    driver.listen(Basic.Nack.NAME, ack_nack_callback, false);
-    driver.startCountingPublishes();
+    bridge.listen(Basic.Ack.NAME, ack_nack_callback, false);
+    bridge.listen(Basic.Nack.NAME, ack_nack_callback, false);
+    bridge.startCountingPublishes();
   }
 
   /** Limits the unacked messages of each later consumer. Without it there is no limit. */
@@ -118,11 +118,11 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     >
   ): void {
     const { values, callback } = BASIC_QOS(args);
-    const { driver } = this;
+    const { bridge } = this;
     const { prefetch_size, prefetch_count, global_qos, timeout } = values;
-    driver.follow(
-      driver.channel.basic_qos(prefetch_size, prefetch_count, global_qos, { timeout }),
-      () => driver.announce(new Basic.QosOk(), callback),
+    bridge.follow(
+      bridge.channel.basic_qos(prefetch_size, prefetch_count, global_qos, { timeout }),
+      () => bridge.announce(new Basic.QosOk(), callback),
     );
     this.#hasQos = true;
   }
@@ -144,10 +144,10 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
   ): string;
   basic_consume(...args: unknown[]): string {
     const { values, callback } = BASIC_CONSUME(args);
-    const { driver } = this;
-    const { channel } = driver;
+    const { bridge } = this;
+    const { channel } = bridge;
     const tag =
-      values.consumer_tag || `ctag${driver.number}.${crypto.randomUUID().replaceAll('-', '')}`;
+      values.consumer_tag || `ctag${bridge.number}.${crypto.randomUUID().replaceAll('-', '')}`;
     if (this.#consumerTags.has(tag)) {
       throw new DuplicateConsumerTag(`This channel already has a consumer '${tag}'`);
     }
@@ -159,9 +159,9 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
       on_message_callback: (_, ...message) =>
         this.#deliver(values.on_message_callback, values.auto_ack, message),
     });
-    driver.follow(subscribing, () => {
+    bridge.follow(subscribing, () => {
       this.#ignoreConsumerErrors(channel);
-      driver.announce(new Basic.ConsumeOk(tag), callback);
+      bridge.announce(new Basic.ConsumeOk(tag), callback);
     });
     return tag;
   }
@@ -177,13 +177,13 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     >
   ): void {
     const { values, callback } = BASIC_CANCEL(args);
-    const { driver } = this;
-    const { channel } = driver;
+    const { bridge } = this;
+    const { channel } = bridge;
     if (!this.#consumerTags.delete(values.consumer_tag)) return;
-    driver.follow(channel.basic_cancel(values), () => {
+    bridge.follow(channel.basic_cancel(values), () => {
       // The promise API also counts a closed channel as a cancel, for which no reply came.
-      if (channel.is_open || driver.state.name === 'closing') {
-        driver.announce(new Basic.CancelOk(values.consumer_tag), callback);
+      if (channel.is_open || bridge.state.name === 'closing') {
+        bridge.announce(new Basic.CancelOk(values.consumer_tag), callback);
       }
     });
   }
@@ -197,14 +197,14 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
   ): void;
   basic_get(...args: unknown[]): void {
     const { queue, callback, auto_ack } = BASIC_GET.bind(args);
-    const { driver } = this;
-    const { channel } = driver;
+    const { bridge } = this;
+    const { channel } = bridge;
     if (this.#isGetting) throw new DuplicateGetOkCallback('The last basic_get has no reply yet');
     this.#isGetting = true;
-    driver.follow(channel.basic_get({ queue, auto_ack, timeout: Infinity }), (message) => {
-      driver.host.run(() => {
+    bridge.follow(channel.basic_get({ queue, auto_ack, timeout: Infinity }), (message) => {
+      bridge.host.run(() => {
         this.#isGetting = false;
-        if (message[0] === null) return driver.announce(new Basic.GetEmpty());
+        if (message[0] === null) return bridge.announce(new Basic.GetEmpty());
         return invoke(callback, this, ...message);
       });
     });
@@ -214,7 +214,7 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
   basic_ack(...args: SelectArguments<AckKeywords, ['delivery_tag', 'multiple']>): void {
     const values = signatures.BASIC_ACK.bind(args);
     this.#requeueUnseen(values);
-    this.driver.channel.basic_ack(values);
+    this.bridge.channel.basic_ack(values);
   }
 
   /** Returns a message to its queue or, with `requeue: false`, drops or dead-letters it. */
@@ -223,14 +223,14 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
   ): void {
     const values = signatures.BASIC_NACK.bind(args);
     this.#requeueUnseen(values);
-    this.driver.channel.basic_nack(values);
+    this.bridge.channel.basic_nack(values);
   }
 
   /** {@link basic_nack} for one message. */
   basic_reject(
     ...args: SelectArguments<Omit<NackKeywords, 'multiple'>, ['delivery_tag', 'requeue']>
   ): void {
-    this.driver.channel.basic_reject(signatures.BASIC_REJECT.bind(args));
+    this.bridge.channel.basic_reject(signatures.BASIC_REJECT.bind(args));
   }
 
   /**
@@ -238,9 +238,9 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
    * @internal
    */
   protected cancelledByBroker(method: Basic.Cancel): void {
-    this.driver.host.run(() => {
+    this.bridge.host.run(() => {
       this.#consumerTags.delete(method.consumer_tag);
-      this.driver.announce(method);
+      this.bridge.announce(method);
     });
   }
 
@@ -250,16 +250,16 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     isAcked: boolean,
     message: [Basic.Deliver, BasicProperties, Buffer],
   ): Promise<void> | undefined {
-    const { driver } = this;
+    const { bridge } = this;
     const [{ delivery_tag, consumer_tag }] = message;
     if (!isAcked) this.#undispatched.add(delivery_tag);
-    driver.host.run(() => {
+    bridge.host.run(() => {
       const wasRequeued = !isAcked && !this.#undispatched.delete(delivery_tag);
-      if (wasRequeued || driver.state.name !== 'open') return;
+      if (wasRequeued || bridge.state.name !== 'open') return;
       if (this.#consumerTags.has(consumer_tag)) return invoke(callback, this, ...message);
-      return isAcked || driver.channel.basic_nack(delivery_tag);
+      return isAcked || bridge.channel.basic_nack(delivery_tag);
     });
-    return driver.host.ioloop.caughtUp();
+    return bridge.host.ioloop.caughtUp();
   }
 
   /** `multiple` would also cover a message that waits in the ioloop, so that one goes back first. */
@@ -267,7 +267,7 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     if (!multiple) return;
     for (const tag of this.#undispatched) {
       if (delivery_tag !== 0 && tag > delivery_tag) continue;
-      this.driver.channel.basic_nack(tag);
+      this.bridge.channel.basic_nack(tag);
       this.#undispatched.delete(tag);
     }
   }

@@ -11,7 +11,7 @@ import type {
 import * as signatures from '../client/signatures.js';
 import type { Method } from '../codec/frame.js';
 import { Basic, type Exchange, type Queue, type Tx } from '../codec/spec.js';
-import type { ChannelDriver } from './channel-driver.js';
+import type { ChannelBridge } from './channel-bridge.js';
 import { invoke } from './io-loop.js';
 import {
   withCallback,
@@ -41,13 +41,13 @@ const FLOW = withCallback(signatures.FLOW);
  */
 export abstract class SelectRequestChannel {
   /** @internal */
-  protected readonly driver: ChannelDriver;
+  protected readonly bridge: ChannelBridge;
 
   /** @internal */
-  constructor(driver: ChannelDriver) {
-    this.driver = driver;
+  constructor(bridge: ChannelBridge) {
+    this.bridge = bridge;
     // So that a logger that walks a channel does not reach every buffer behind it.
-    Object.defineProperty(this, 'driver', { enumerable: false });
+    Object.defineProperty(this, 'bridge', { enumerable: false });
   }
 
   /** Creates an exchange, unless the same one exists. */
@@ -172,9 +172,9 @@ export abstract class SelectRequestChannel {
     >
   ): void {
     const { values, callback } = BASIC_RECOVER(args);
-    const { driver } = this;
-    driver.follow(driver.channel.basic_recover(values), () =>
-      driver.announce(new Basic.RecoverOk(), callback),
+    const { bridge } = this;
+    bridge.follow(bridge.channel.basic_recover(values), () =>
+      bridge.announce(new Basic.RecoverOk(), callback),
     );
   }
 
@@ -186,9 +186,9 @@ export abstract class SelectRequestChannel {
     >
   ): void {
     const { values, callback } = FLOW(args);
-    const { driver } = this;
-    driver.follow(driver.channel.flow(values), (active) =>
-      driver.host.run(() => callback && invoke(callback, active)),
+    const { bridge } = this;
+    bridge.follow(bridge.channel.flow(values), (active) =>
+      bridge.host.run(() => callback && invoke(callback, active)),
     );
   }
 
@@ -196,7 +196,7 @@ export abstract class SelectRequestChannel {
     { values, callback }: Request<Values>,
     call: (channel: AsyncChannel, values: Values) => Promise<Method>,
   ): void {
-    const { driver } = this;
-    driver.follow(call(driver.channel, values), ({ method }) => driver.announce(method, callback));
+    const { bridge } = this;
+    bridge.follow(call(bridge.channel, values), ({ method }) => bridge.announce(method, callback));
   }
 }

@@ -7,7 +7,7 @@ import type { CloseKeywords, ReturnCallback } from '../client/channel-keywords.j
 import * as signatures from '../client/signatures.js';
 import type { AMQPMethod } from '../codec/method.js';
 import { Basic } from '../codec/spec.js';
-import type { ChannelDriver } from './channel-driver.js';
+import type { ChannelBridge } from './channel-bridge.js';
 import { invoke } from './io-loop.js';
 import { SelectMessageChannel } from './message-channel.js';
 import type { FrameCallback, SelectArguments } from './select-arguments.js';
@@ -31,18 +31,18 @@ export abstract class BaseSelectChannel extends SelectMessageChannel {
   }
 
   /** @internal */
-  constructor(driver: ChannelDriver, opened: ((channel: never) => unknown) | null) {
-    super(driver);
-    driver.follow(driver.opening, (channel) => {
+  constructor(bridge: ChannelBridge, opened: ((channel: never) => unknown) | null) {
+    super(bridge);
+    bridge.follow(bridge.opening, (channel) => {
       channel.add_on_cancel_callback(({ method }) => this.cancelledByBroker(method));
       channel.add_on_return_callback((_, ...message) => {
         for (const callback of this.#returnCallbacks) {
-          driver.host.run(() => invoke(callback, this, ...message));
+          bridge.host.run(() => invoke(callback, this, ...message));
         }
       });
-      driver.host.run(() => {
-        if (driver.state.name !== 'opening') return;
-        driver.state = { name: 'open', channel };
+      bridge.host.run(() => {
+        if (bridge.state.name !== 'opening') return;
+        bridge.state = { name: 'open', channel };
         return opened && invoke(opened, this);
       });
     });
@@ -50,27 +50,27 @@ export abstract class BaseSelectChannel extends SelectMessageChannel {
 
   /** The channel's number, which is known before it opens. */
   get channel_number(): number {
-    return this.driver.number;
+    return this.bridge.number;
   }
 
   /** Whether it has yet to open. */
   get is_opening(): boolean {
-    return this.driver.state.name === 'opening';
+    return this.bridge.state.name === 'opening';
   }
 
   /** Whether it takes calls. In any other state they throw `ChannelWrongStateError`. */
   get is_open(): boolean {
-    return this.driver.state.name === 'open';
+    return this.bridge.state.name === 'open';
   }
 
   /** Whether the program has asked to close it, and the broker has yet to answer. */
   get is_closing(): boolean {
-    return this.driver.state.name === 'closing';
+    return this.bridge.state.name === 'closing';
   }
 
   /** Whether it is closed. */
   get is_closed(): boolean {
-    return this.driver.state.name === 'closed';
+    return this.bridge.state.name === 'closed';
   }
 
   /**
@@ -93,13 +93,13 @@ export abstract class BaseSelectChannel extends SelectMessageChannel {
   }): void;
   add_callback(...args: unknown[]): void {
     const { callback, replies, one_shot } = ADD_CALLBACK.bind(args);
-    for (const name of replies) this.driver.listen(name, callback, one_shot);
+    for (const name of replies) this.bridge.listen(name, callback, one_shot);
   }
 
   /** Adds a callback for consumers that the broker cancels, as when their queue is deleted. */
   add_on_cancel_callback(callback: CallbackArgument<FrameCallback<Basic.Cancel>>): void {
     const values = signatures.ADD_CALLBACK.bind([callback]);
-    this.driver.listen(Basic.Cancel.NAME, values.callback, false);
+    this.bridge.listen(Basic.Cancel.NAME, values.callback, false);
   }
 
   /** Adds a callback for `mandatory` messages that reached no queue. */
@@ -116,7 +116,7 @@ export abstract class BaseSelectChannel extends SelectMessageChannel {
     callback: CallbackArgument<(channel: this, reason: Error) => unknown>,
   ): void {
     const closed = signatures.ADD_CALLBACK.bind([callback]).callback;
-    this.driver.closeCallbacks.push((reason) => invoke(closed, this, reason));
+    this.bridge.closeCallbacks.push((reason) => invoke(closed, this, reason));
   }
 
   /**
@@ -125,21 +125,21 @@ export abstract class BaseSelectChannel extends SelectMessageChannel {
    */
   close(...args: SelectArguments<CloseKeywords, ['reply_code', 'reply_text']>): void {
     const { reply_code, reply_text } = signatures.CHANNEL_CLOSE.blocking.bind(args);
-    const { driver } = this;
-    const { state } = driver;
-    if (state.name === 'closing' || state.name === 'closed') throw driver.wrongState();
+    const { bridge } = this;
+    const { state } = bridge;
+    if (state.name === 'closing' || state.name === 'closed') throw bridge.wrongState();
     const reason = new ChannelClosedByClient(reply_code, reply_text);
     const keywords = { reply_code, reply_text, timeout: Infinity };
-    driver.state = { name: 'closing' };
+    bridge.state = { name: 'closing' };
     const closing =
       state.name === 'open'
         ? state.channel.close(keywords)
-        : driver.opening.then((channel) => channel.close(keywords));
-    driver.follow(closing, () => driver.endSoon(reason));
+        : bridge.opening.then((channel) => channel.close(keywords));
+    bridge.follow(closing, () => bridge.endSoon(reason));
   }
 
   /** Returns its number and state. `console.log` shows the same. */
   override toString(): string {
-    return `<SelectChannel ${this.driver.state.name} number=${this.channel_number}>`;
+    return `<SelectChannel ${this.bridge.state.name} number=${this.channel_number}>`;
   }
 }

@@ -21,7 +21,7 @@ import { Method } from '../codec/frame.js';
 import { Connection } from '../codec/spec.js';
 import type { ConnectionParameters } from '../parameters/connection-parameters.js';
 import { addressArgument, resolveTarget, type ConnectionTarget } from '../parameters/resolve.js';
-import { ChannelDriver, isClose, type ChannelHost } from './channel-driver.js';
+import { ChannelBridge, isClose, type BridgeHost } from './channel-bridge.js';
 import { invoke, IOLoop } from './io-loop.js';
 import {
   optionalCallback,
@@ -80,10 +80,10 @@ export class SelectChannel extends BaseSelectChannel {
   /** @internal */
   constructor(
     connection: SelectConnection,
-    driver: ChannelDriver,
+    bridge: ChannelBridge,
     opened: ((channel: never) => unknown) | null,
   ) {
-    super(driver, opened);
+    super(bridge, opened);
     this.connection = connection;
   }
 }
@@ -101,7 +101,7 @@ export class SelectConnection {
   #state: State = { name: 'opening' };
   #connection: AsyncConnection | null = null;
   readonly #connecting = new AbortController();
-  readonly #channels = new Map<number, { channel: SelectChannel; driver: ChannelDriver }>();
+  readonly #channels = new Map<number, { channel: SelectChannel; bridge: ChannelBridge }>();
   readonly #callbacks: Record<Event, Set<(...args: never[]) => unknown>> = {
     open: new Set(),
     open_error: new Set(),
@@ -109,7 +109,7 @@ export class SelectConnection {
     blocked: new Set(),
     unblocked: new Set(),
   };
-  readonly #host: ChannelHost;
+  readonly #host: BridgeHost;
 
   static {
     inspectAsString(this.prototype);
@@ -234,9 +234,9 @@ export class SelectConnection {
       throw new NoFreeChannels(`All ${this.params.channel_max} channels are in use`);
     }
     const opening = connection.channel(number, { confirm: false, timeout: Infinity });
-    const driver = new ChannelDriver(this.#host, number, opening);
-    const channel = new SelectChannel(this, driver, on_open_callback);
-    this.#channels.set(number, { channel, driver });
+    const bridge = new ChannelBridge(this.#host, number, opening);
+    const channel = new SelectChannel(this, bridge, on_open_callback);
+    this.#channels.set(number, { channel, bridge });
     return channel;
   }
 
@@ -310,7 +310,7 @@ export class SelectConnection {
     this.#connection = connection;
     connection.on('closed', closed);
     connection.on('channel_lost', ({ channel_number }, error) => {
-      this.#channels.get(channel_number)?.driver.closedByBroker(error);
+      this.#channels.get(channel_number)?.bridge.closedByBroker(error);
     });
     connection.add_on_connection_blocked_callback((_, frame) => this.#emit('blocked', frame));
     connection.add_on_connection_unblocked_callback((_, frame) => this.#emit('unblocked', frame));
@@ -332,7 +332,7 @@ export class SelectConnection {
     const state = this.#state;
     const reason = error ?? (state as { reason: Error }).reason;
     this.#state = { name: 'closed' };
-    for (const { driver } of [...this.#channels.values()]) driver.end(reason);
+    for (const { bridge } of [...this.#channels.values()]) bridge.end(reason);
     this.#emit(event, reason);
     if (this.#callbacks[event].size === 0 && !(reason instanceof ConnectionClosedByClient)) {
       this.#run(() => Promise.reject(reason));
@@ -348,7 +348,7 @@ export class SelectConnection {
     const reason = new StreamLostError(message, { cause: error });
     process.emitWarning(message, { detail: (error as Partial<Error> | null)?.stack });
     this.#state = { name: 'closing', reason };
-    for (const { driver } of this.#channels.values()) driver.state = { name: 'closing' };
+    for (const { bridge } of this.#channels.values()) bridge.state = { name: 'closing' };
     closeQuietly(this.#connection as AsyncConnection);
   }
 }

@@ -14,7 +14,7 @@ import type { ChannelCore, ChannelListener, ClosedBy, Reply } from '../protocol/
 import type { ConnectionCore } from '../protocol/connection-core.js';
 import { isChannelLimit, isProvoked, isTemporary, markRecoverable } from '../protocol/refusals.js';
 import type { ChannelNumbers } from './channel-numbers.js';
-import type { Consumer } from './consumer.js';
+import type { SessionConsumer } from './consumer.js';
 import { Consumers, type ConsumersHost } from './consumers.js';
 import type { DeferredErrors } from './deferred-errors.js';
 import { Deliveries, type DeliveriesHost } from './deliveries.js';
@@ -63,7 +63,7 @@ export const CHANNEL_TRANSITIONS = {
 type Event = keyof typeof CHANNEL_TRANSITIONS;
 
 /** What a channel needs of its session. */
-export interface ChannelHost extends ConsumersHost, DeliveriesHost, PublisherHost {
+export interface SessionChannelHost extends ConsumersHost, DeliveriesHost, PublisherHost {
   /** The connection, while the user's calls may go out on it. */
   readonly upCore: ConnectionCore | null;
   /** Whether the session takes calls. */
@@ -114,7 +114,7 @@ export class SessionChannel implements ChannelListener {
   private numberRounds = 0;
 
   constructor(
-    private readonly host: ChannelHost,
+    private readonly host: SessionChannelHost,
     public number: number,
     mode: PublishMode,
   ) {
@@ -193,7 +193,7 @@ export class SessionChannel implements ChannelListener {
     this.requests.ask(method, caller);
   }
 
-  consume(consumer: Consumer, caller: Caller<undefined>): void {
+  consume(consumer: SessionConsumer, caller: Caller<undefined>): void {
     this.host.check(consumer.consume);
     this.consumers.add(consumer, caller);
   }
@@ -504,7 +504,7 @@ export class SessionChannel implements ChannelListener {
   }
 
   /** Returns the consumers whose unacked messages went back with the instance. */
-  private forgetInstance(core: ChannelCore, error: Error): Consumer[] {
+  private forgetInstance(core: ChannelCore, error: Error): SessionConsumer[] {
     if (!core.isOpening) this.lastTag = core.acks.last;
     this.transaction.interrupted(error);
     const holders = this.deliveries.revoke(core.acks);

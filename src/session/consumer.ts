@@ -77,7 +77,7 @@ type Event = keyof typeof CONSUMER_TRANSITIONS;
 const DELIVERY_OVERHEAD = 600;
 
 /** One consumer, across every instance of its channel, with the messages that it holds. */
-export class Consumer {
+export class SessionConsumer {
   /** Deliveries that have not been handed to the user. */
   readonly backlog = new Fifo<Delivery>();
   /**

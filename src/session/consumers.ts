@@ -5,7 +5,7 @@ import { Basic } from '../codec/spec.js';
 import type { Settlement } from '../protocol/ack-ledger.js';
 import type { ChannelCore, Reply } from '../protocol/channel-core.js';
 import { isTemporary } from '../protocol/refusals.js';
-import type { Consumer, Delivery, Subscription } from './consumer.js';
+import type { SessionConsumer, Delivery, Subscription } from './consumer.js';
 import type { Deliveries } from './deliveries.js';
 import { askIsStream, streamOffset, type QueueTypes } from './queue-types.js';
 import type { Recovery } from './recovery/recovery.js';
@@ -35,11 +35,11 @@ export interface ConsumingChannel {
 /** The consumers of one channel: subscribing, stopping, and what happens when the broker does. */
 export class Consumers {
   /** By the tag that the user holds. */
-  private readonly byTag = new Map<string, Consumer>();
+  private readonly byTag = new Map<string, SessionConsumer>();
   /** By the tag on the wire, for the current instance of the channel. */
-  private readonly onWire = new Map<string, Consumer>();
+  private readonly onWire = new Map<string, SessionConsumer>();
   /** For a consumer whose queue's type is being asked: what to do once that is known. */
-  private readonly whenTypeIsKnown = new Map<Consumer, (() => void)[]>();
+  private readonly whenTypeIsKnown = new Map<SessionConsumer, (() => void)[]>();
   /** Whether a consumer may be in the state `unsubscribed`, which spares a search. */
   private someAreUnsubscribed = false;
 
@@ -52,11 +52,11 @@ export class Consumers {
     deliveries.onHeld = (): void => this.all.forEach((consumer) => this.cancelIfDue(consumer));
   }
 
-  get all(): Consumer[] {
+  get all(): SessionConsumer[] {
     return [...this.byTag.values()];
   }
 
-  withTag(tag: string): Consumer | undefined {
+  withTag(tag: string): SessionConsumer | undefined {
     return this.byTag.get(tag);
   }
 
@@ -67,7 +67,7 @@ export class Consumers {
 
   // Subscribing
 
-  add(consumer: Consumer, caller: Caller<undefined>): void {
+  add(consumer: SessionConsumer, caller: Caller<undefined>): void {
     for (const other of this.byTag.values()) this.cancelIfDue(other, true);
     if (this.byTag.has(consumer.tag)) {
       throw new DuplicateConsumerTag(`This channel already has a consumer '${consumer.tag}'`);
@@ -119,7 +119,11 @@ export class Consumers {
     }
   }
 
-  private subscribe(core: ChannelCore, consumer: Consumer, waiter: Waiter<Reply>): Subscription {
+  private subscribe(
+    core: ChannelCore,
+    consumer: SessionConsumer,
+    waiter: Waiter<Reply>,
+  ): Subscription {
     const { consume, position } = consumer;
     const { prefetch } = this.requests;
     const topology = this.host.recovery?.topology;
@@ -146,7 +150,7 @@ export class Consumers {
 
   /** Returns a test that holds a subscription back until the end of its stream has been found. */
   private streamEndFinder(
-    consumer: Consumer,
+    consumer: SessionConsumer,
   ): (consume: Basic.Consume, core: ChannelCore) => boolean {
     const { host } = this;
     let seekingOn: ChannelCore | null = null;
@@ -185,7 +189,7 @@ export class Consumers {
   }
 
   /** A stream puts an offset in every message, so only a message with one can be a stream's. */
-  private learnFrom(consumer: Consumer, [, properties]: Delivery): void {
+  private learnFrom(consumer: SessionConsumer, [, properties]: Delivery): void {
     consumer.position.received(properties);
     if (consumer.queueType === 'asking') return;
     if (consumer.consume.no_ack || streamOffset(properties) === null) consumer.queueType = 'other';
@@ -200,7 +204,7 @@ export class Consumers {
     );
   }
 
-  private typeIsKnown(consumer: Consumer, type: Consumer['queueType']): void {
+  private typeIsKnown(consumer: SessionConsumer, type: SessionConsumer['queueType']): void {
     const actions = this.whenTypeIsKnown.get(consumer) ?? [];
     this.whenTypeIsKnown.delete(consumer);
     consumer.queueType = type;
@@ -209,7 +213,7 @@ export class Consumers {
   }
 
   /** Returns the next message for the user. A failing consumer ends once it has no more. */
-  take(consumer: Consumer): Delivery | undefined {
+  take(consumer: SessionConsumer): Delivery | undefined {
     const delivery = consumer.take();
     if (delivery !== undefined) return delivery;
     const { state } = consumer;
@@ -218,7 +222,7 @@ export class Consumers {
   }
 
   /** User code is done with a message. */
-  finished(consumer: Consumer, tag: number): void {
+  finished(consumer: SessionConsumer, tag: number): void {
     consumer.finished(tag);
     const { state } = consumer;
     if (state.kind === 'active' || consumer.sink.isBusy) return;
@@ -227,7 +231,7 @@ export class Consumers {
   }
 
   /** Whether the broker will send a consumer nothing more until it settles something. */
-  isWindowFull(consumer: Consumer): boolean {
+  isWindowFull(consumer: SessionConsumer): boolean {
     const { prefetch, state } = consumer;
     if (state.kind !== 'active' || !prefetch) return false;
     return consumer.unackedTags(state.subscription.core.acks).length >= prefetch;
@@ -236,7 +240,7 @@ export class Consumers {
   // Stopping
 
   /** Stops handing messages over, and holds acks back so that the broker sends no more. */
-  beginStop(consumer: Consumer, cancelAfter: { tag: number | null } | null = null): void {
+  beginStop(consumer: SessionConsumer, cancelAfter: { tag: number | null } | null = null): void {
     if (!consumer.isEstablished && consumer.state.kind !== 'failing') return;
     consumer.move('stop', { kind: 'stopping', subscription: consumer.subscription, cancelAfter });
     this.deliveries.hold(this.unacked(consumer));
@@ -244,7 +248,7 @@ export class Consumers {
   }
 
   /** Gives a message back to its queue: now, or after the cancel if the consumer is stopping. */
-  giveBack(consumer: Consumer, tag: number, how: Settlement): void {
+  giveBack(consumer: SessionConsumer, tag: number, how: Settlement): void {
     const { kind } = consumer.state;
     if (kind === 'stopping' || kind === 'cancelling') consumer.toGiveBack.set(tag, how);
     else this.deliveries.giveBack(consumer, tag, how);
@@ -257,7 +261,7 @@ export class Consumers {
    * its user code has finished. Where it can be, its channel is restarted instead, which
    * returns its messages ahead of the rest.
    */
-  cancel(consumer: Consumer, done: (unhandled: Delivery[]) => void): void {
+  cancel(consumer: SessionConsumer, done: (unhandled: Delivery[]) => void): void {
     const { state, subscription } = consumer;
     if (state.kind === 'cancelling') {
       state.waiters.push(done);
@@ -292,11 +296,11 @@ export class Consumers {
    * Cancels a single active consumer once the user has settled `tag`, or else the successor would
    * pass that message. Starting another consumer on the channel, or closing it, ends the wait.
    */
-  cancelOnceSettled(consumer: Consumer, tag: number): void {
+  cancelOnceSettled(consumer: SessionConsumer, tag: number): void {
     this.beginStop(consumer, { tag });
   }
 
-  private cancelIfDue(consumer: Consumer, evenIfUnsettled = false): void {
+  private cancelIfDue(consumer: SessionConsumer, evenIfUnsettled = false): void {
     const { state, sink } = consumer;
     if (state.kind !== 'stopping' || state.cancelAfter === null || sink.isBusy) return;
     const { tag } = state.cancelAfter;
@@ -328,7 +332,7 @@ export class Consumers {
   }
 
   /** Whether a restart of the channel can stand in for a consumer's cancel, and is better. */
-  private shouldRestart(consumer: Consumer, core: ChannelCore): boolean {
+  private shouldRestart(consumer: SessionConsumer, core: ChannelCore): boolean {
     const unacked = this.unacked(consumer);
     const held = unacked.filter((tag) => !core.acks.isOpen(tag));
     const returning = consumer.backlog.length + consumer.toGiveBack.size;
@@ -338,22 +342,22 @@ export class Consumers {
   }
 
   /** Whether acks of a consumer are held or unwritten, so that they can follow its cancel. */
-  private hasAcksToSend(consumer: Consumer): boolean {
+  private hasAcksToSend(consumer: SessionConsumer): boolean {
     const isHeld = (tag: number): boolean => !this.deliveries.mayGoBack(tag);
     return !!this.channel.core?.acks.hasUnsentAcks || this.unacked(consumer).some(isHeld);
   }
 
-  private unacked(consumer: Consumer): readonly number[] {
+  private unacked(consumer: SessionConsumer): readonly number[] {
     const { core } = this.channel;
     return core === null ? [] : consumer.unackedTags(core.acks);
   }
 
-  private onceTypeIsKnown(consumer: Consumer, action: () => void): void {
+  private onceTypeIsKnown(consumer: SessionConsumer, action: () => void): void {
     if (!this.whenTypeIsKnown.get(consumer)?.push(action)) action();
   }
 
   /** Ends a consumer that the broker no longer has. Returns the backlog if it needed no ack. */
-  private end(consumer: Consumer, error: Error | null): Delivery[] {
+  private end(consumer: SessionConsumer, error: Error | null): Delivery[] {
     const { state, isEstablished } = consumer;
     if (state.kind === 'ended') return [];
     consumer.move('end', { kind: 'ended' });
@@ -369,13 +373,13 @@ export class Consumers {
     return unhandled;
   }
 
-  private forgetOnWire(consumer: Consumer): void {
+  private forgetOnWire(consumer: SessionConsumer): void {
     if (this.onWire.get(consumer.tag) === consumer) this.onWire.delete(consumer.tag);
     else for (const [tag, other] of this.onWire) if (other === consumer) this.onWire.delete(tag);
   }
 
   /** Gives back, oldest first, what a consumer will not handle. What needed no ack is returned. */
-  private returnBacklog(consumer: Consumer): Delivery[] {
+  private returnBacklog(consumer: SessionConsumer): Delivery[] {
     const backlog = consumer.takeBacklog();
     if (consumer.consume.no_ack) return backlog;
     const { toGiveBack } = consumer;
@@ -429,13 +433,13 @@ export class Consumers {
   }
 
   /** Returns the established consumer that `consume` tried to subscribe again. */
-  resubscribedBy(consume: Basic.Consume): Consumer | undefined {
+  resubscribedBy(consume: Basic.Consume): SessionConsumer | undefined {
     const consumer = this.onWire.get(consume.consumer_tag);
     return consumer?.isEstablished ? consumer : undefined;
   }
 
   /** The broker has refused to take a consumer back. */
-  refused(consumer: Consumer, error: Error): void {
+  refused(consumer: SessionConsumer, error: Error): void {
     consumer.move('queue unavailable', { kind: 'waiting' });
     this.host.recovery?.resubscriber.refused(this.lost(consumer), error);
   }
@@ -445,7 +449,7 @@ export class Consumers {
    * towards those messages' delivery limit, so a consumer gets only a few in a row. Returns the
    * highest count among the consumers.
    */
-  countStrikes(error: Error, holders: Consumer[], publishWasRefused: boolean): number {
+  countStrikes(error: Error, holders: SessionConsumer[], publishWasRefused: boolean): number {
     const progress = this.deliveries.takeProgress();
     const mayHaveLostAck = progress === 'in doubt' && publishWasRefused;
     if (progress !== 'none' && !mayHaveLostAck) this.clearStrikes();
@@ -464,7 +468,7 @@ export class Consumers {
   }
 
   /** Has a consumer end with `error`, once it has handed over its backlog. */
-  fail(consumer: Consumer, error: Error): void {
+  fail(consumer: SessionConsumer, error: Error): void {
     if (!consumer.isEstablished) return;
     const { subscription } = consumer;
     if (subscription !== null) this.unsubscribe(consumer, subscription);
@@ -474,12 +478,12 @@ export class Consumers {
   }
 
   /** Cancels without waiting. RabbitMQ 4.3 needs that even for a consumer that it has cancelled. */
-  private unsubscribe(consumer: Consumer, { core, tag }: Subscription): void {
+  private unsubscribe(consumer: SessionConsumer, { core, tag }: Subscription): void {
     const forget = (): void => void (this.onWire.get(tag) === consumer && this.onWire.delete(tag));
     core.request(new Basic.Cancel(tag, false), { ...NOBODY, resolve: forget });
   }
 
-  private lost(consumer: Consumer): LostConsumer {
+  private lost(consumer: SessionConsumer): LostConsumer {
     return {
       consumer,
       fail: (error) => this.fail(consumer, error),
@@ -496,7 +500,7 @@ export class Consumers {
   }
 }
 
-function* askType(queue: string): Script<Consumer['queueType']> {
+function* askType(queue: string): Script<SessionConsumer['queueType']> {
   try {
     return (yield* askIsStream(queue)) ? 'stream' : 'other';
   } catch {
@@ -504,7 +508,7 @@ function* askType(queue: string): Script<Consumer['queueType']> {
   }
 }
 
-function cancelledError({ tag, consume }: Consumer, cause?: Error): ConsumerCancelled {
+function cancelledError({ tag, consume }: SessionConsumer, cause?: Error): ConsumerCancelled {
   return new ConsumerCancelled(
     `The broker cancelled consumer '${tag}' of queue '${consume.queue}': ` +
       (cause?.message ?? 'the queue was deleted or went down, or an ack took too long'),

@@ -1,6 +1,6 @@
 import type { AckLedger, Settlement } from '../protocol/ack-ledger.js';
 import type { ChannelCore, Counters } from '../protocol/channel-core.js';
-import type { Consumer, Delivery } from './consumer.js';
+import type { SessionConsumer, Delivery } from './consumer.js';
 import { noCaller, type SendingChannel } from './send-queue.js';
 import type { Transaction } from './transaction.js';
 
@@ -16,7 +16,7 @@ export interface DeliveriesHost {
 /** Acks, nacks and rejects the deliveries of one channel, for the user and for the library. */
 export class Deliveries {
   /** The channel's consumers, and those that have ended while their user code still runs. */
-  readonly consumers = new Set<Consumer>();
+  readonly consumers = new Set<SessionConsumer>();
   /** The tags of stopping consumers, each with the user's settlement once that has been made. */
   private readonly held = new Map<number, { how: Settlement; requeue: boolean } | null>();
   /** Called when the user makes a settlement that is held. */
@@ -66,7 +66,7 @@ export class Deliveries {
   }
 
   /** Returns a consumer's delivery to its queue, unless it has been settled or taken back. */
-  giveBack(consumer: Consumer, tag: number, how: Settlement): void {
+  giveBack(consumer: SessionConsumer, tag: number, how: Settlement): void {
     // A stream keeps its messages anyway, and up to RabbitMQ 3.12 a nack closes the connection.
     // If the queue may be one, the message stays unacked, and goes back when the channel closes.
     const { queueType } = consumer;
@@ -118,7 +118,7 @@ export class Deliveries {
   }
 
   /** The broker is taking back every delivery. Returns the consumers that had unacked ones. */
-  revoke(acks: AckLedger): Consumer[] {
+  revoke(acks: AckLedger): SessionConsumer[] {
     this.held.clear();
     for (const tag of [...this.watchers.keys()]) this.takeBack(tag);
     this.watchers.clear();

@@ -17,7 +17,7 @@ import type { Tuning } from '../protocol/handshake.js';
 import { isChannelLimit, isLocked, isProvoked, markRecoverable } from '../protocol/refusals.js';
 import type { Settings } from '../protocol/settings.js';
 import { ChannelNumbers } from './channel-numbers.js';
-import { SessionChannel, type ChannelHost } from './channel.js';
+import { SessionChannel, type SessionChannelHost } from './channel.js';
 import { DeferredErrors } from './deferred-errors.js';
 import { Dialer, type DialHost, type DialPlan } from './dialer.js';
 import { Memory } from './memory.js';
@@ -96,7 +96,7 @@ const SCRATCH_BAN = 60_000;
  * A connection as the user holds it. It outlives the cores that it runs on, one after another.
  * With recovery off there is only ever one. Like the core, it has no I/O and no clock.
  */
-export class Session implements ConnectionListener, ChannelHost, RecoveryHost {
+export class Session implements ConnectionListener, SessionChannelHost, RecoveryHost {
   /** What the latest connection agreed on, or before the first, what it will ask for. */
   tuning: Pick<Tuning, 'channelMax' | 'frameMax' | 'heartbeat' | 'capabilities'>;
   /** Why the latest connection or attempt ended. */

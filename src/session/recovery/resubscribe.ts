@@ -2,7 +2,7 @@ import { ChannelClosedByBroker, NoFreeChannels } from '../../base/exceptions.js'
 import { ACCESS_REFUSED, Basic, Queue } from '../../codec/spec.js';
 import { DIRECT_REPLY_TO } from '../../protocol/publication.js';
 import { hasCode, isLocked, isMissing } from '../../protocol/refusals.js';
-import type { Consumer } from '../consumer.js';
+import type { SessionConsumer } from '../consumer.js';
 import { askIsStream } from '../queue-types.js';
 import { CLOSE, type Script } from '../scratch-channel.js';
 import { isGone, isServerNamed, type Replay } from './replay.js';
@@ -14,7 +14,7 @@ const MISSING_QUEUE_TIMEOUT = 30_000;
 
 /** A consumer in the state `waiting`, and the ways out of that state. */
 export interface LostConsumer {
-  readonly consumer: Consumer;
+  readonly consumer: SessionConsumer;
   resubscribe(): void;
   fail(error: Error): void;
   /** Fails it with `ConsumerCancelled`. */
@@ -36,7 +36,7 @@ interface Wait {
  * and return the messages of its other consumers.
  */
 export class Resubscriber {
-  private readonly waits = new WeakMap<Consumer, Wait>();
+  private readonly waits = new WeakMap<SessionConsumer, Wait>();
 
   constructor(
     private readonly host: RecoveryHost,
@@ -70,7 +70,7 @@ export class Resubscriber {
     else this.decide(wait, undefined, error);
   }
 
-  succeeded(consumer: Consumer): void {
+  succeeded(consumer: SessionConsumer): void {
     this.waits.delete(consumer);
   }
 

@@ -1,7 +1,7 @@
 // Situations that are too large or too rare to leave to chance, over the model broker.
 import { expect, test } from 'vitest';
 import { spec, type AMQPMethod } from '../../../src/codec/index.js';
-import { Consumer } from '../../../src/session/consumer.js';
+import { SessionConsumer } from '../../../src/session/consumer.js';
 import { seededRng } from '../../support/fuzz/index.js';
 import { publication, SETTINGS } from '../../support/scripted-core.js';
 import { Call } from './calls.js';
@@ -40,7 +40,12 @@ function connected() {
       wake: () => undefined,
       ended: (error: Error | null) => ends.push(error),
     };
-    const consumer = new Consumer(new Basic.Consume(0, queue, tag), null, sink, session.memory);
+    const consumer = new SessionConsumer(
+      new Basic.Consume(0, queue, tag),
+      null,
+      sink,
+      session.memory,
+    );
     on.consume(consumer, new Call('consume'));
     return consumer;
   }

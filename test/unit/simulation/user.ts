@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import * as errors from '../../../src/base/exceptions.js';
 import { spec, type AMQPMethod } from '../../../src/codec/index.js';
-import { Consumer } from '../../../src/session/consumer.js';
+import { SessionConsumer } from '../../../src/session/consumer.js';
 import type { SessionChannel } from '../../../src/session/channel.js';
 import { pick, type Rng } from '../../support/fuzz/index.js';
 import { Call } from './calls.js';
@@ -23,7 +23,7 @@ interface UserChannel {
 }
 
 interface UserConsumer {
-  consumer: Consumer;
+  consumer: SessionConsumer;
   owner: UserChannel;
   call: Call;
   ends: (Error | null)[];
@@ -244,7 +244,7 @@ export class User implements Witness {
         if (wasAccepted && isLast) known.wasLeft = true;
       },
     };
-    const consumer = new Consumer(
+    const consumer = new SessionConsumer(
       request,
       pick([null, 2, 5], rng),
       sink,

@@ -14,7 +14,7 @@ import { Basic } from '../codec/spec.js';
 import { invoke, type IOLoop } from './io-loop.js';
 
 /** What a channel needs of its connection. */
-export interface ChannelHost {
+export interface BridgeHost {
   readonly ioloop: IOLoop;
   /** Runs user code in the ioloop. What it throws closes the connection. */
   run(callback: () => unknown): void;
@@ -34,7 +34,7 @@ interface Listener {
 }
 
 /** Turns the promises of one `AsyncChannel` into callbacks in the ioloop. */
-export class ChannelDriver {
+export class ChannelBridge {
   state: State = { name: 'opening' };
   readonly closeCallbacks: ((reason: Error) => unknown)[] = [];
   private listeners: Listener[] = [];
@@ -43,7 +43,7 @@ export class ChannelDriver {
   private confirms: Promise<unknown> = Promise.resolve();
 
   constructor(
-    readonly host: ChannelHost,
+    readonly host: BridgeHost,
     readonly number: number,
     readonly opening: Promise<AsyncChannel>,
   ) {}
