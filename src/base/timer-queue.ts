@@ -1,43 +1,50 @@
+import { Heap } from './heap.js';
+
 /** A function to run at a given time. */
 export class QueuedTimer {
+  heapIndex = 0;
+
   constructor(
     readonly at: number,
+    /** How many timers were added before it. */
+    readonly number: number,
     readonly run: () => void,
   ) {}
 }
 
 /** Timers in the order in which they are due. It has no clock: its owner says what time it is. */
 export class TimerQueue {
-  /** Latest first, so that the next one is popped. Ties run in the order of adding. */
-  private readonly timers: QueuedTimer[] = [];
+  private readonly timers = new Heap<QueuedTimer>((one, other) =>
+    one.at === other.at ? one.number < other.number : one.at < other.at,
+  );
+  private added = 0;
 
   /** When the next timer is due. */
   get deadline(): number {
-    const { timers } = this;
-    return timers.length === 0 ? Infinity : (timers[timers.length - 1] as QueuedTimer).at;
+    return this.timers.first?.at ?? Infinity;
   }
 
   add(at: number, run: () => void): QueuedTimer {
-    const timer = new QueuedTimer(at, run);
-    const index = this.timers.findIndex((other) => other.at <= at);
-    this.timers.splice(index === -1 ? this.timers.length : index, 0, timer);
+    const timer = new QueuedTimer(at, this.added++, run);
+    this.timers.add(timer);
     return timer;
   }
 
   cancel(timer: QueuedTimer): void {
-    const index = this.timers.indexOf(timer);
-    if (index !== -1) this.timers.splice(index, 1);
+    this.timers.delete(timer);
   }
 
   /** Runs the timers that are due, but none that they add. Returns whether any ran. */
   run(now: number): boolean {
     if (this.deadline > now) return false;
-    const due = new Set(this.timers.filter(({ at }) => at <= now));
-    while (due.has(this.timers[this.timers.length - 1] as QueuedTimer)) this.timers.pop()?.run();
+    const { timers, added } = this;
+    while (timers.first !== undefined && timers.first.at <= now && timers.first.number < added) {
+      timers.shift()?.run();
+    }
     return true;
   }
 
   clear(): void {
-    this.timers.length = 0;
+    this.timers.takeAll();
   }
 }
