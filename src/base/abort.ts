@@ -39,3 +39,17 @@ export function watchLimits(
     unwatch?.();
   };
 }
+
+/** Resolves after `milliseconds`, or as soon as one of the signals has aborted. */
+export function wait(milliseconds: number, ...signals: AbortSignal[]): Promise<void> {
+  if (signals.some(({ aborted }) => aborted)) return Promise.resolve();
+  return new Promise((resolve) => {
+    const end = (): void => {
+      clearTimer(timer);
+      for (const stopWatching of watches) stopWatching();
+      resolve();
+    };
+    const timer = setTimer(end, milliseconds);
+    const watches = signals.map((signal) => onAbort(signal, end));
+  });
+}

@@ -3,10 +3,10 @@
  * It is acked only when the broker has confirmed its copy, so a crash at any step loses nothing.
  */
 import type { AsyncConnection } from '../async/async-connection.js';
-import { onAbort } from '../base/abort.js';
+import { wait } from '../base/abort.js';
+import { doubled } from '../base/back-off.js';
 import { inCleanContext } from '../base/context.js';
 import { AMQPError, CallTimeout, DoNotRetry, InvalidFrameError } from '../base/exceptions.js';
-import { clearTimer, setTimer } from '../base/timers.js';
 import { isRecoverable } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { isForbidden } from '../service/channels.js';
@@ -53,8 +53,8 @@ export class Failures {
   /** The copies that are under way. */
   readonly copies = new Set<Promise<unknown>>();
   private readonly copier: Copier;
-  /** Each ends one wait early. */
-  private readonly waits = new Set<() => void>();
+  /** Aborts to end the waits that have begun. */
+  private waits = new AbortController();
 
   constructor(private readonly context: Context) {
     this.copier = new Copier(context.connection, context.signal);
@@ -124,7 +124,8 @@ export class Failures {
 
   /** Ends every wait for a retry now. */
   endWaits(): void {
-    for (const end of this.waits) end();
+    this.waits.abort();
+    this.waits = new AbortController();
   }
 
   /**
@@ -141,7 +142,7 @@ export class Failures {
     const { entry, message } = failure;
     const { signal } = entry;
     const tryUntilCopied = async (): Promise<'moved' | 'requeued' | 'too large'> => {
-      for (let delay = FIRST_COPY_DELAY; ; delay = Math.min(delay * 2, LAST_COPY_DELAY)) {
+      for (let round = 0; ; round++) {
         try {
           await this.copier.copy(destination, entry.delivery, properties, signal);
           entry.ack();
@@ -151,7 +152,7 @@ export class Failures {
           if (signal.aborted) break;
           this.report({ error: this.refusal(failure, destination, cause), message }, 'kept');
           if (this.context.state === 'stopping') break;
-          await this.wait(delay, signal);
+          await this.wait(doubled(FIRST_COPY_DELAY, LAST_COPY_DELAY, round), signal);
         }
       }
       if (signal.aborted) entry.giveBack();
@@ -187,17 +188,6 @@ export class Failures {
 
   /** Waits for `milliseconds`, or until `signal` aborts or {@link endWaits} is called. */
   wait(milliseconds: number, signal: AbortSignal): Promise<void> {
-    if (signal.aborted) return Promise.resolve();
-    return new Promise((resolve) => {
-      const end = (): void => {
-        clearTimer(timer);
-        stopWatching();
-        this.waits.delete(end);
-        resolve();
-      };
-      const timer = setTimer(end, milliseconds);
-      const stopWatching = onAbort(signal, end);
-      this.waits.add(end);
-    });
+    return wait(milliseconds, signal, this.waits.signal);
   }
 }

@@ -1,5 +1,6 @@
 /** The keywords of `Consumer`, and their checks. */
 import { Buffer } from 'node:buffer';
+import { doubled } from '../base/back-off.js';
 import {
   callable,
   flag,
@@ -185,8 +186,8 @@ export function requeueOptions(args: unknown[]): Limits & { queue: string; dead:
 
 /** Returns the milliseconds that a message waits after it has failed `failures` times. */
 export function retryDelay(retry: Required<RetryKeywords>, failures: number): number {
-  const doubled = retry.initial_delay * 2 ** Math.min(Math.max(failures - 1, 0), 64);
-  return Math.max(Math.round(Math.min(doubled, retry.max_delay) * 1000), 1);
+  const delay = doubled(retry.initial_delay, retry.max_delay, Math.max(failures - 1, 0));
+  return Math.max(Math.round(delay * 1000), 1);
 }
 
 function deadQueueOf(values: { queue: string; dead_letter_queue: string | null }): string {

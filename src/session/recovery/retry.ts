@@ -1,3 +1,4 @@
+import { doubled } from '../../base/back-off.js';
 import { NoFreeChannels } from '../../base/exceptions.js';
 import { ACCESS_REFUSED } from '../../codec/spec.js';
 import { hasCode, isLocked, isTemporary } from '../../protocol/refusals.js';
@@ -15,8 +16,7 @@ export interface RecoveryPolicy {
 
 /** Returns a delay that doubles with each round, with jitter so that clients do not act in step. */
 export function backOff(policy: RecoveryPolicy, round: number, random: number): number {
-  const ceiling = Math.min(policy.maxDelay, policy.initialDelay * 2 ** Math.min(round, 30));
-  return (ceiling * (1 + random)) / 2;
+  return (doubled(policy.initialDelay, policy.maxDelay, round) * (1 + random)) / 2;
 }
 
 /** What recovery needs of the session. */
