@@ -22,16 +22,24 @@ export async function open(job: Job): Promise<Client> {
   }
   const channel = channels[0]!;
   const body = bodyOf(job);
+  // The broker must do the same work as for the other clients, whose messages are not persistent
+  // or mandatory by default.
+  const delivery_mode = job.quorum ? 2 : 1;
   const properties = job.rich
-    ? { ...PROPERTIES, headers: HEADERS }
-    : job.quorum
-      ? { delivery_mode: 2 }
-      : null;
+    ? { ...PROPERTIES, headers: HEADERS, delivery_mode }
+    : { delivery_mode };
+  const message = (routing_key: string) => ({
+    exchange: '',
+    routing_key,
+    body,
+    properties,
+    mandatory: false,
+  });
 
   return {
     async publish(queue, count) {
       for (let sent = 0; sent < count; sent++) {
-        await channel.basic_publish({ exchange: '', routing_key: queue, body, properties });
+        await channel.basic_publish(message(queue));
       }
       await channel.queue_declare({ queue, passive: true });
     },
@@ -39,17 +47,11 @@ export async function open(job: Job): Promise<Client> {
     confirm(queue, count) {
       let turn = 0;
       return inLanes(count, job.window, () =>
-        channels[turn++ % channels.length]!.basic_publish({
-          exchange: '',
-          routing_key: queue,
-          body,
-          properties,
-        }),
+        channels[turn++ % channels.length]!.basic_publish(message(queue)),
       );
     },
 
-    oneConfirm: (queue) => () =>
-      channel.basic_publish({ exchange: '', routing_key: queue, body, properties }),
+    oneConfirm: (queue) => () => channel.basic_publish(message(queue)),
 
     async consumer(queue, count) {
       const [done, step] = countTo(count);

@@ -397,7 +397,13 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
     timeout: number | null,
     signal: AbortSignal | null,
   ): Promise<void> {
-    return this.adapter.publish(this.channel, publication, timeout, signal);
+    const { channel } = this;
+    return this.adapter.publish(
+      channel,
+      channel.publisher.withDefaults(publication),
+      timeout,
+      signal,
+    );
   }
 
   /** @internal */

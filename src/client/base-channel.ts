@@ -446,6 +446,9 @@ export abstract class BaseChannel<A extends Api> {
    * `PublishNotSent`, or `PublishOutcomeUnknown`.
    *
    * Without confirms it ends when the message is on its way, and a refusal fails a later call.
+   *
+   * In the promise API, a message is persistent unless its properties have a `delivery_mode` or
+   * were received. With confirms, one to the default exchange is `mandatory` unless it is a reply.
    */
   basic_publish(keywords: Keywords<A, PublishKeywords | JsonPublishKeywords>): Answer<A, void>;
   basic_publish(
@@ -747,6 +750,7 @@ export abstract class BaseChannel<A extends Api> {
       const noAck = auto_ack && !mayGiveUp;
       const handOver = (reply: Reply): GetResult => {
         if (!Array.isArray(reply)) return [null, null, null];
+        session.replyAddresses.add(reply[1].reply_to);
         if (auto_ack && !noAck) this.channel.deliveries.autoAck(reply[0].delivery_tag);
         return reply;
       };
@@ -900,6 +904,14 @@ export abstract class BaseChannel<A extends Api> {
    */
   skipExitCheck(): void {
     this.channel.reportsLostPublishes = false;
+  }
+
+  /**
+   * Makes the channel's messages neither persistent nor mandatory unless their calls say so.
+   * @internal
+   */
+  skipPublishDefaults(): void {
+    this.channel.publisher.addsDefaults = false;
   }
 
   /**

@@ -128,7 +128,10 @@ export interface PublishKeywords {
   body: Body;
   /** Headers, persistence and the like. */
   properties?: PropertiesInput<TableInput> | null;
-  /** Have the broker send the message back if no queue takes it. Default `false`. */
+  /**
+   * Have the broker send the message back if no queue takes it. Default `false`, except in the
+   * promise API for a confirmed publish to the default exchange that is not a reply.
+   */
   mandatory?: boolean;
   /** @hidden */
   json?: undefined;

@@ -89,7 +89,7 @@ function checkPublication(
     routingKey: text(routingKey, 'routing_key'),
     body: messageBody(body, 'body'),
     properties: messageProperties(properties, 'properties'),
-    mandatory: mandatory !== undefined && flag(mandatory, 'mandatory'),
+    mandatory: mandatory === undefined ? null : flag(mandatory, 'mandatory'),
     timeout: timeout === undefined ? null : timeoutCheck(timeout, 'timeout'),
   };
 }

@@ -95,6 +95,7 @@ export function writePublishFrames(
   properties: PropertiesInput | null,
   bodySize: number,
   frameMax: number,
+  persistentByDefault = false,
 ): void {
   const start = w.offset;
   try {
@@ -109,7 +110,7 @@ export function writePublishFrames(
     w.view.setUint8(w.offset, mandatory ? 1 : 0);
     const size = frame(w, FRAME_METHOD, channel, start, w.offset + 1);
     if (size > frameMax && frameMax !== 0) throw frameTooLarge(Basic.Publish.NAME, size, frameMax);
-    writeHeaderFrame(w, channel, bodySize, properties, frameMax);
+    writeHeaderFrame(w, channel, bodySize, properties, frameMax, persistentByDefault);
   } catch (error) {
     w.offset = start;
     throw error;
@@ -123,6 +124,7 @@ export function writeHeaderFrame(
   bodySize: number,
   properties: PropertiesInput | null,
   frameMax: number,
+  persistentByDefault = false,
 ): void {
   if (bodySize > MAX_BODY_SIZE) throw bodyTooLong(bodySize);
   const start = w.offset;
@@ -136,9 +138,9 @@ export function writeHeaderFrame(
     view.setUint32(payload + 8, bodySize);
     view.setUint16(payload + 12, 0);
     let end = payload + 14;
-    if (properties !== null) {
+    if (properties !== null || persistentByDefault) {
       w.offset = payload + 12;
-      writeProperties(w, properties);
+      writeProperties(w, properties, persistentByDefault);
       w.ensure(FRAME_END_SIZE);
       end = w.offset;
     }

@@ -9,6 +9,7 @@ import {
   type PropertiesInput,
 } from './basic-properties.js';
 import { epochSeconds, isDate, ownValue, TypedField, type FieldTable } from './field-value.js';
+import { PERSISTENT_DELIVERY_MODE } from './generated/constants.js';
 import { put64, UINT64_MAX } from './integers.js';
 import * as flags from './property-flags.js';
 import { writeShortString } from './strings.js';
@@ -20,12 +21,18 @@ const DIGITS = /^\d+$/;
 const checkOctet = integer(0, 255);
 
 /** Writes the flags, then the properties that are present. */
-export function writeProperties(w: Writer, p: PropertiesInput | null | undefined): void {
+export function writeProperties(
+  w: Writer,
+  p: PropertiesInput | null | undefined,
+  persistentByDefault = false,
+): void {
   w.ensure(2);
   const start = w.offset;
   w.offset = start + 2;
   try {
-    const present = isSet(p) ? writePresent(w, p) : 0;
+    const present = isSet(p)
+      ? writePresent(w, p, persistentByDefault)
+      : defaultMode(w, persistentByDefault);
     w.view.setUint16(start, present);
   } catch (error) {
     throw badArgument(error);
@@ -36,7 +43,14 @@ function isSet<T>(value: T): value is NonNullable<T> {
   return value !== null && value !== undefined;
 }
 
-function writePresent(w: Writer, p: PropertiesInput): number {
+/** Writes the `delivery_mode` of a message that gives none, if it gets one, and returns its flag. */
+function defaultMode(w: Writer, persistent: boolean): number {
+  if (!persistent) return 0;
+  writeOctet(w, PERSISTENT_DELIVERY_MODE);
+  return flags.DELIVERY_MODE;
+}
+
+function writePresent(w: Writer, p: PropertiesInput, persistentByDefault: boolean): number {
   const isInstance = p instanceof BasicProperties;
   const named = isInstance ? flags.ALL : checkKeywords(p);
   const source = isInstance ? sourceOf(p) : undefined;
@@ -58,7 +72,7 @@ function writePresent(w: Writer, p: PropertiesInput): number {
   if (named & flags.DELIVERY_MODE && isSet(p.delivery_mode)) {
     present |= flags.DELIVERY_MODE;
     writeOctet(w, checkOctet(p.delivery_mode, 'delivery_mode'));
-  }
+  } else present |= defaultMode(w, persistentByDefault);
   if (named & flags.PRIORITY && isSet(p.priority)) {
     present |= flags.PRIORITY;
     writeOctet(w, checkOctet(p.priority, 'priority'));

@@ -1,5 +1,11 @@
 /** Reads a message's properties, and makes snapshots of them. */
-import { BasicProperties, setSource, sourceOf, type PropertiesInput } from './basic-properties.js';
+import {
+  BasicProperties,
+  setSource,
+  sourceOf,
+  type PropertiesInput,
+  type PropertiesSource,
+} from './basic-properties.js';
 import { ownValue, type FieldTable, type FieldValue } from './field-value.js';
 import { originOf, type Origin } from './origin.js';
 import { writeProperties } from './properties-encoder.js';
@@ -14,10 +20,19 @@ export {
   type PropertiesKeywords,
 } from './basic-properties.js';
 
+/** The source of most received properties, which says only that they were received. */
+const PLAIN: PropertiesSource = {
+  unusedFlags: 0,
+  expiration: null,
+  headers: null,
+  headersOrigin: undefined,
+};
+
 /** Reads the flags, then the properties. The result keeps no reference to the reader's bytes. */
 export function readProperties(r: Reader): BasicProperties {
   const p = new BasicProperties();
   const present = r.uint16();
+  setSource(p, PLAIN);
   if (present === 0) return p;
 
   let headers: FieldTable | null = null;

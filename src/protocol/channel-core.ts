@@ -138,18 +138,18 @@ export class ChannelCore implements ContentListener {
 
   /** Whether a publish must wait for earlier confirms, because its return would look like theirs. */
   holdsBack(publication: Publication): boolean {
-    return publication.mandatory && this.confirms?.hasTwinOf(publication) === true;
+    return this.confirms?.holdsBack(publication) === true;
   }
 
   /** With a waiter, the publish is confirmed; the first such one puts the channel in that mode. */
   publish(publication: Publication, waiter: Waiter<undefined> | null): void {
-    const mandatory = waiter !== null && publication.mandatory ? Snapshot.of(publication) : null;
+    const copy = waiter !== null && publication.mandatory ? Snapshot.of(publication) : null;
     this.acks.flush();
     if (waiter !== null && this.confirms === null) this.send(new Confirm.Select(true));
     this.host.outbox.publish(this.number, publication);
     this.host.counters.published++;
     if (this.confirms === null) this.unanswered++;
-    else this.confirms.add(waiter ?? NOBODY, mandatory);
+    else this.confirms.add(waiter ?? NOBODY, publication, copy);
   }
 
   receive(method: AMQPMethod): void {
@@ -265,9 +265,9 @@ export class ChannelCore implements ContentListener {
 
   private confirmed({ delivery_tag, multiple }: Basic.Ack | Basic.Nack, accepted: boolean): void {
     if (this.confirms === null || this.state === 'closed') return;
-    const wasFull = this.confirms.size >= MAX_IN_FLIGHT;
+    const wasHolding = this.confirms.size >= MAX_IN_FLIGHT || this.confirms.hasGroups;
     this.host.counters.confirmed += this.confirms.confirm(Number(delivery_tag), multiple, accepted);
-    if (wasFull || this.confirms.size === 0) this.listener.progressed();
+    if (wasHolding || this.confirms.size === 0) this.listener.progressed();
   }
 
   private closedByBroker(close: Channel.Close): void {

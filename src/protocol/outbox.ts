@@ -11,7 +11,7 @@ import {
 import type { AMQPMethod } from '../codec/method.js';
 import { tryUsualMessage } from '../codec/usual-message.js';
 import { Writer } from '../codec/writer.js';
-import { bodySize, type Publication } from './publication.js';
+import { bodySize, isMandatory, type Publication } from './publication.js';
 
 /** Room for a method, a header and the largest body frame. Larger slabs fit the CPU's cache less well. */
 const SLAB_SIZE = 132 * 1024;
@@ -76,8 +76,8 @@ export class Outbox {
   /** Queues all the frames of a message, or throws and queues none. */
   publish(channel: number, publication: Publication): void {
     const { writer, frameMax } = this;
-    const { exchange, routingKey, mandatory, properties, body } = publication;
-    if (typeof body !== 'string' && body.length < frameMax) {
+    const { exchange, routingKey, properties, body } = publication;
+    if (typeof body !== 'string' && body.length < frameMax && !publication.persistentByDefault) {
       this.reserve(body.length + USUAL_FRAME_SIZE);
       if (
         tryUsualMessage(
@@ -85,7 +85,7 @@ export class Outbox {
           channel,
           exchange,
           routingKey,
-          mandatory,
+          isMandatory(publication),
           properties,
           body,
           frameMax,
@@ -98,7 +98,7 @@ export class Outbox {
 
   private publishAny(channel: number, publication: Publication): void {
     const { writer, frameMax } = this;
-    const { exchange, routingKey, mandatory, properties, body } = publication;
+    const { exchange, routingKey, properties, body } = publication;
     const size = bodySize(body);
     this.reserve(USUAL_FRAME_SIZE);
     writePublishFrames(
@@ -106,10 +106,11 @@ export class Outbox {
       channel,
       exchange,
       routingKey,
-      mandatory,
+      isMandatory(publication),
       properties,
       size,
       frameMax,
+      publication.persistentByDefault,
     );
 
     const perFrame = frameMax - FRAME_OVERHEAD;

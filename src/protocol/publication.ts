@@ -13,7 +13,16 @@ export interface Publication {
   readonly routingKey: string;
   readonly body: string | Uint8Array;
   readonly properties: PropertiesInput | null;
-  readonly mandatory: boolean;
+  /** `null` if the call does not say. */
+  readonly mandatory: boolean | null;
+  /** Whether it is mandatory although the call does not say so. Its exchange is the default one. */
+  readonly mandatoryByDefault?: boolean;
+  /** Whether it is persistent if its properties have no `delivery_mode`. */
+  readonly persistentByDefault?: boolean;
+}
+
+export function isMandatory({ mandatory, mandatoryByDefault }: Publication): boolean {
+  return mandatory ?? mandatoryByDefault === true;
 }
 
 /** How many sent publishes may wait for their outcome. More wait unsent, where their memory counts. */
@@ -31,11 +40,14 @@ export class Snapshot implements Publication {
   readonly routingKey: string;
   readonly body: string | Uint8Array;
   readonly properties: BasicProperties | null;
-  readonly mandatory: boolean;
+  readonly mandatory: boolean | null;
+  readonly mandatoryByDefault: boolean;
+  readonly persistentByDefault: boolean;
   /** About how many bytes of memory it takes while it waits to be sent, its call included. */
   readonly size: number;
 
-  private constructor({ exchange, routingKey, body, properties, mandatory }: Publication) {
+  private constructor(publication: Publication) {
+    const { exchange, routingKey, body, properties, mandatory } = publication;
     const copied = properties === null ? null : snapshotProperties(properties);
     this.exchange = exchange;
     this.routingKey = routingKey;
@@ -44,6 +56,8 @@ export class Snapshot implements Publication {
     this.body = typeof body === 'string' ? body : Buffer.from(body);
     this.properties = copied?.properties ?? null;
     this.mandatory = mandatory;
+    this.mandatoryByDefault = publication.mandatoryByDefault === true;
+    this.persistentByDefault = publication.persistentByDefault === true;
   }
 
   static of(publication: Publication): Snapshot {

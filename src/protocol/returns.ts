@@ -2,6 +2,7 @@ import { Buffer } from 'node:buffer';
 import type { BasicProperties } from '../codec/properties.js';
 import type { ReturnedMessage } from '../codec/returned-message.js';
 import { ownValue } from '../codec/field-value.js';
+import { PERSISTENT_DELIVERY_MODE } from '../codec/spec.js';
 import { encodeTable, type FieldValue } from '../codec/table.js';
 import { DIRECT_REPLY_TO, Snapshot, type Publication } from './publication.js';
 
@@ -36,7 +37,7 @@ export class ReturnMatcher {
       const isTwin =
         sameRouteAndBody(sent, next.exchange, next.routingKey, body) &&
         encoded(bccOf(sent)) !== bcc &&
-        countDifferences(sent.properties, next.properties) === 0;
+        countDifferences(sent, next.properties, next.persistentByDefault) === 0;
       if (isTwin) return true;
     }
     return false;
@@ -49,13 +50,23 @@ export class ReturnMatcher {
     let fewest = Infinity;
     for (const [sequence, sent] of this.candidates) {
       if (!sameRouteAndBody(sent, method.exchange, method.routing_key, body)) continue;
-      const differences = countDifferences(sent.properties, message.properties);
+      const differences = countDifferences(sent, message.properties, false);
       if (differences < fewest) [best, fewest] = [sequence, differences];
       if (differences === 0) break;
     }
     if (best === undefined) return;
     this.candidates.delete(best);
     this.matched.set(best, message);
+  }
+
+  /** Gives up the candidates that went to `queue` by the default exchange, and returns their numbers. */
+  takeFor(queue: string): number[] {
+    const taken: number[] = [];
+    for (const [sequence, { exchange, routingKey }] of this.candidates) {
+      if (exchange === '' && routingKey === queue) taken.push(sequence);
+    }
+    for (const sequence of taken) this.settle(sequence);
+    return taken;
   }
 
   /** Forgets a confirmed publish, and returns its return if it had one. */
@@ -86,18 +97,26 @@ function sameRouteAndBody(sent: Snapshot, exchange: string, key: string, body: B
 }
 
 /** Counts and does not just compare, because a broker may be set up to stamp what it takes. */
-function countDifferences(sent: BasicProperties | null, returned: BasicProperties | null): number {
-  const ours = comparable(sent);
-  const theirs = comparable(returned);
+function countDifferences(
+  sent: Snapshot,
+  other: BasicProperties | null,
+  isOtherPersistent: boolean,
+): number {
+  const ours = comparable(sent.properties, sent.persistentByDefault);
+  const theirs = comparable(other, isOtherPersistent);
   // The broker fills in the direct reply-to address.
-  if (sent?.reply_to === DIRECT_REPLY_TO)
+  if (sent.properties?.reply_to === DIRECT_REPLY_TO)
     for (const side of [ours, theirs]) side.delete('reply_to');
   const keys = new Set([...ours.keys(), ...theirs.keys()]);
   return [...keys].filter((key) => ours.get(key) !== theirs.get(key)).length;
 }
 
-function comparable(properties: BasicProperties | null): Map<string, unknown> {
+function comparable(
+  properties: BasicProperties | null,
+  persistentByDefault: boolean,
+): Map<string, unknown> {
   const fields = new Map<string, unknown>();
+  if (persistentByDefault) fields.set('delivery_mode', PERSISTENT_DELIVERY_MODE);
   for (const [name, value] of Object.entries(properties ?? {})) {
     if (value !== null && name !== 'headers') fields.set(name, value);
   }

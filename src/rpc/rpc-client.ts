@@ -195,6 +195,7 @@ class ReplyChannel {
     const channel = await this.connection.channel({ confirm: false, ...limits });
     // A request that is lost at exit has a caller who never gets its reply.
     channel.skipExitCheck();
+    channel.skipPublishDefaults();
     let replyTo: string = DIRECT_REPLY_TO;
     try {
       if (exclusive) {

@@ -82,8 +82,9 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     const { exchange, routingKey, body, properties, mandatory } = signatures.publicationOf(
       signatures.BASIC_PUBLISH.blocking.arrange(args),
     );
-    const keywords = { properties, mandatory, timeout: Infinity };
+    const keywords = { properties, mandatory: mandatory ?? false, timeout: Infinity };
     const { bridge } = this;
+    bridge.channel.skipPublishDefaults();
     bridge.followPublish(bridge.channel.basic_publish(exchange, routingKey, body, keywords));
   }
 

@@ -12,6 +12,7 @@ export type AnyChannel = Pick<
   BaseChannel<Api>,
   | 'queue_declare'
   | 'basic_publish'
+  | 'skipPublishDefaults'
   | 'basic_ack'
   | 'basic_nack'
   | 'basic_reject'

@@ -120,6 +120,7 @@ export class Supervisor {
     const channel = kept ?? (await connection.channel({ confirm: false, ...limits() }));
     // An RPC reply that is lost at exit has no ack either, so its request is handled again.
     channel.skipExitCheck();
+    channel.skipPublishDefaults();
     try {
       await this.subscriber.consume(channel, limits);
       this.closing.signal.throwIfAborted();

@@ -412,6 +412,7 @@ export class SessionChannel implements ChannelListener {
 
   delivered(method: Basic.Deliver, properties: BasicProperties, body: Buffer): void {
     const { core } = this;
+    this.host.replyAddresses.add(properties.reply_to);
     if (core !== null) this.consumers.delivered(core, [method, properties, body]);
   }
 

@@ -5,6 +5,7 @@ import { Writer } from '../codec/writer.js';
 import type { ChannelCore } from '../protocol/channel-core.js';
 import { bodySize, Snapshot, type Publication } from '../protocol/publication.js';
 import { UNCONFIRMED_WRITE_LIMIT, WRITE_LIMIT, type Memory } from './memory.js';
+import { withDefaults, type ReplyAddresses } from './publish-defaults.js';
 import type { Recovery } from './recovery/recovery.js';
 import type { Operation, SendingChannel } from './send-queue.js';
 import type { Transaction } from './transaction.js';
@@ -16,6 +17,7 @@ export type PublishMode = 'unconfirmed' | 'confirm-on-first-publish' | 'confirm'
 export interface PublisherHost {
   readonly tuning: { readonly frameMax: number };
   readonly memory: Memory;
+  readonly replyAddresses: ReplyAddresses;
   readonly recovery: Recovery | null;
 }
 
@@ -27,12 +29,22 @@ export interface PublishingChannel extends SendingChannel {
 
 /** The publishing side of one channel: each message goes out now or later, and has one outcome. */
 export class Publisher {
+  /** False for a helper whose messages must go out as it gives them. */
+  addsDefaults = true;
+
   constructor(
     private readonly host: PublisherHost,
     private readonly channel: PublishingChannel,
     private readonly transaction: Transaction,
     public mode: PublishMode,
   ) {}
+
+  /** Returns the publication with the promise API's defaults. */
+  withDefaults(publication: Publication): Publication {
+    if (!this.addsDefaults) return publication;
+    const isConfirmed = this.mode === 'confirm' || this.mode === 'confirm-on-first-publish';
+    return withDefaults(publication, isConfirmed, this.host.replyAddresses);
+  }
 
   /** Sends a message without confirms if there is nothing to wait for. Returns whether it did. */
   tryUnconfirmed(publication: Publication): boolean {
@@ -56,7 +68,8 @@ export class Publisher {
   }
 
   /** A first publish selects confirm mode, so a bad one must throw before anything is sent. */
-  private firstMode({ exchange, routingKey, properties, body }: Publication): PublishMode {
+  private firstMode(publication: Publication): PublishMode {
+    const { exchange, routingKey, properties, body, persistentByDefault } = publication;
     const { frameMax } = this.host.tuning;
     writePublishFrames(
       new Writer(),
@@ -67,6 +80,7 @@ export class Publisher {
       properties,
       bodySize(body),
       frameMax,
+      persistentByDefault,
     );
     return 'confirm';
   }

@@ -21,6 +21,7 @@ import { SessionChannel, type SessionChannelHost } from './channel.js';
 import { DeferredErrors } from './deferred-errors.js';
 import { Dialer, type DialHost, type DialPlan } from './dialer.js';
 import { Memory } from './memory.js';
+import { ReplyAddresses } from './publish-defaults.js';
 import type { PublishMode } from './publisher.js';
 import { askIsStream, QueueTypes } from './queue-types.js';
 import { Recovery } from './recovery/recovery.js';
@@ -111,6 +112,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
   readonly counters = new Counters();
   readonly deferred = new DeferredErrors();
   readonly queueTypes = new QueueTypes();
+  readonly replyAddresses = new ReplyAddresses();
   private current: SessionState = { kind: 'connecting', waiter: null };
   /** Cleared whenever a connection or an attempt ends. */
   private readonly timers = new TimerQueue();

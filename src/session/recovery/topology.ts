@@ -53,14 +53,14 @@ export class Topology {
   /** Follows server-named queues to their new names, as a destination and as a `reply_to`. */
   readdress(publication: Publication): Publication {
     if (this.aliases.size === 0) return publication;
-    const { exchange, body, mandatory } = publication;
+    const { exchange } = publication;
     let { routingKey, properties } = publication;
     if (exchange === '') routingKey = this.currentName(routingKey);
     const replyTo = this.aliases.get(properties?.reply_to ?? '');
     if (properties !== null && replyTo !== undefined) {
       properties = Object.assign(snapshotProperties(properties).properties, { reply_to: replyTo });
     }
-    return { exchange, routingKey, body, properties, mandatory };
+    return { ...publication, routingKey, properties };
   }
 
   /** Notes a request that the broker has carried out. */
