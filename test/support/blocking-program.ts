@@ -1,13 +1,9 @@
-// Blocking programs in child processes, each with a queue of its own.
+// Blocking programs in child processes.
 import { execFile } from 'node:child_process';
-import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { connect, type AsyncConnection } from 'pika-ts';
-import { afterAll, beforeAll, type TestContext } from 'vitest';
-import { createVhost, type TestVhost } from './broker.js';
-import { runScript, type Child } from './child.js';
+import { runScript, type Child, type ChildOptions } from './child.js';
 
 /** What every program may use. `stall` and `awaitParent` block without any call of the library. */
 const PRELUDE = `
@@ -25,38 +21,14 @@ const connection = new pika.BlockingConnection(url, ${JSON.stringify(keywords)})
 const channel = connection.channel();
 `;
 
-export function runProgram(context: TestContext, source: string, url: string, queue = '') {
+export function runProgram(
+  context: ChildOptions['context'],
+  source: string,
+  url: string,
+  queue = '',
+) {
   const env = { AMQP_URL: url, QUEUE: queue };
   return runScript(PRELUDE + source, { context, env, nodeFlags: ['--expose-gc'] });
-}
-
-/** Gives a file one virtual host. The result makes a queue in it that holds `bodies`. */
-export function useQueues() {
-  let vhost: TestVhost;
-  let connection: AsyncConnection;
-  beforeAll(async () => {
-    vhost = await createVhost();
-    connection = await connect(vhost.url);
-  });
-  afterAll(async () => {
-    await connection.close();
-    await vhost.delete();
-  });
-
-  return async (context: TestContext, bodies: (string | Buffer)[] = []) => {
-    const name = randomUUID();
-    const channel = await connection.channel();
-    await channel.queue_declare(name);
-    context.onTestFinished(async () => void (await channel.queue_delete(name)));
-    await Promise.all(bodies.map((body) => channel.basic_publish('', name, body)));
-    const declared = async () => (await channel.queue_declare(name, { passive: true })).method;
-    return {
-      url: vhost.url,
-      run: (source: string, url = vhost.url) => runProgram(context, source, url, name),
-      size: async () => (await declared()).message_count,
-      consumers: async () => (await declared()).consumer_count,
-    };
-  };
 }
 
 export const lines = (text: string) => text.trim().split('\n');

@@ -1,17 +1,9 @@
 // One test body for both APIs. Awaiting a blocking result is harmless, so both go by the promise
 // API's types.
 import { setTimeout as delay } from 'node:timers/promises';
-import { afterAll, beforeAll, describe, onTestFinished } from 'vitest';
+import { describe, onTestFinished } from 'vitest';
 import * as pika from 'pika-ts';
-import { createVhost, type TestVhost } from './broker.js';
-
-/** The virtual host that a file's tests share, once it has called `useVhost()`. */
-export const vhost = {} as TestVhost;
-
-export function useVhost() {
-  beforeAll(async () => void Object.assign(vhost, await createVhost()));
-  afterAll(() => vhost.delete());
-}
+import { uniqueName, vhost } from './stage.js';
 
 export class Api {
   constructor(readonly name: 'blocking' | 'promise') {}
@@ -21,11 +13,15 @@ export class Api {
   }
 
   /** A connection that is closed after the running test. */
-  async connect(target: pika.ConnectionTarget = vhost.url, keywords?: pika.ConnectionKeywords) {
+  async connect(
+    target: pika.ConnectionTarget = vhost.url,
+    keywords?: pika.ConnectionKeywords,
+    context = { onTestFinished },
+  ) {
     const connection = this.blocks
       ? (new pika.BlockingConnection(target, keywords) as unknown as pika.AsyncConnection)
       : await pika.connect(target, keywords);
-    onTestFinished(() => connection.close());
+    context.onTestFinished(() => connection.close());
     return connection;
   }
 
@@ -67,12 +63,6 @@ export async function openBlocking(bodies: string[] = []) {
 
 type AnyChannel = pika.AsyncChannel | pika.BlockingChannel;
 
-let names = 0;
-
-export function uniqueName() {
-  return `name-${++names}`;
-}
-
 /** How many messages wait in a queue. */
 export async function countOf(channel: AnyChannel, queue: string) {
   const { method } = await (channel as pika.AsyncChannel).queue_declare(queue, { passive: true });
@@ -97,14 +87,4 @@ export async function takeOne(channel: AnyChannel, queue: string, auto_ack = tru
   );
   if (!method) throw new Error(`${queue} is empty`);
   return { method, properties, body };
-}
-
-/** What `call` throws or rejects with. */
-export async function failureOf(call: () => unknown): Promise<any> {
-  try {
-    await call();
-  } catch (error) {
-    return error;
-  }
-  throw new Error(`No failure from ${call}`);
 }

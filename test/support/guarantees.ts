@@ -1,9 +1,7 @@
 // What the tests of the guarantees share.
 import { randomUUID } from 'node:crypto';
 import type * as pika from 'pika-ts';
-import { Api, failureOf, uniqueName, vhost } from './both-apis.js';
-import { startFrameProxy } from './frame-proxy.js';
-import { Outage, QUICK } from './outage.js';
+import { failureOf, vhost } from './stage.js';
 
 export const QUORUM = { 'x-queue-type': 'quorum' };
 export const STREAM = { 'x-queue-type': 'stream' };
@@ -41,20 +39,6 @@ export async function consumeInto(
 /** Returns what ends a channel's consumers. The timeout keeps a blocking call from hanging the run. */
 export const consumerFailure = (channel: pika.AsyncChannel) =>
   failureOf(() => channel.start_consuming({ timeout: 60 }));
-
-/** Like `behindProxy`, with a frame proxy as `wire`. It has no `cut` or `mend`. */
-export async function behindFrameProxy(api: Api, keywords: pika.ConnectionKeywords = {}) {
-  const wire = await startFrameProxy(vhost.url);
-  const observer = await new Api('promise').connect();
-  const outside = await observer.channel();
-  const connection = await api.connect(wire.url, { recovery: QUICK, ...keywords });
-  const channel = await connection.channel();
-  const queue = uniqueName();
-  await outside.queue_declare(queue, { durable: true });
-  const outage = new Outage(api, null!, connection, channel, queue, observer, outside);
-  const { events, until, collect, feed, look } = outage;
-  return { wire, connection, channel, queue, outside, events, until, collect, feed, look };
-}
 
 /** Adds a user of the file's virtual host, whose logins the broker can be made to refuse. */
 export async function newUser() {

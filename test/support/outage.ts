@@ -1,9 +1,8 @@
 // A recovering connection of either API behind a fault proxy, and a direct one to look on with.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { onTestFinished } from 'vitest';
 import * as pika from 'pika-ts';
-import { startFaultProxy, type FaultProxy } from 'pika-ts/testing';
-import { Api, uniqueName, vhost } from './both-apis.js';
+import type { FaultProxy } from 'pika-ts/testing';
+import type { Api } from './both-apis.js';
 
 const EVENTS = [
   'lost',
@@ -27,34 +26,13 @@ export interface Received {
   properties: pika.BasicProperties;
 }
 
-export async function proxyTo(url = vhost.url) {
-  const proxy = await startFaultProxy(url);
-  onTestFinished(() => proxy.stop());
-  return proxy;
-}
-
-/** `keywords` go to the connection under test, which has a channel and a durable queue. */
-export async function behindProxy(
-  api: Api,
-  keywords: pika.ConnectionKeywords = {},
-  url = vhost.url,
-) {
-  const proxy = await proxyTo(url);
-  const observer = await new Api('promise').connect(url);
-  const connection = await api.connect(proxy.url, { recovery: QUICK, ...keywords });
-  const channel = await connection.channel();
-  const queue = uniqueName();
-  await channel.queue_declare(queue, { durable: true });
-  return new Outage(api, proxy, connection, channel, queue, observer, await observer.channel());
-}
-
-export class Outage {
+export class Outage<Proxy = FaultProxy> {
   /** The arguments of each event so far. */
   readonly events = {} as Record<(typeof EVENTS)[number], any[][]>;
 
   constructor(
     private readonly api: Api,
-    readonly proxy: FaultProxy,
+    readonly proxy: Proxy,
     readonly connection: pika.AsyncConnection,
     readonly channel: pika.AsyncChannel,
     readonly queue: string,
@@ -68,19 +46,23 @@ export class Outage {
     }
   }
 
+  private get faults() {
+    return this.proxy as FaultProxy;
+  }
+
   /** The observer gets a turn at each look, which a blocking connection would deny it. */
   until = (isMet: () => unknown) => this.api.until(this.connection, () => nextTurn().then(isMet));
 
   /** Cuts the connection, and keeps it down until `mend`. */
   cut = async () => {
     const losses = this.events.lost.length;
-    this.proxy.refuse();
-    this.proxy.reset();
+    this.faults.refuse();
+    this.faults.reset();
     await this.until(() => this.events.lost.length > losses);
   };
 
   mend = async () => {
-    this.proxy.restore();
+    this.faults.restore();
     await this.until(() => this.events.recovered.length === this.events.lost.length);
   };
 

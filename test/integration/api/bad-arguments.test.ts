@@ -1,12 +1,13 @@
 import { expect, test } from 'vitest';
 import { MAX_BODY_SIZE, MAX_TABLE_DEPTH } from 'pika-ts/codec';
 import * as pika from 'pika-ts';
-import { describeBothApis, failureOf, takeAll, useVhost } from '../../support/both-apis.js';
+import { describeBothApis, takeAll } from '../../support/both-apis.js';
+import { failureOf, useStage } from '../../support/stage.js';
 
 const { BodyTooLongError, InvalidFrameError, ShortStringTooLong } = pika.exceptions;
 const Unsupported = pika.exceptions.UnsupportedAMQPFieldException;
 
-useVhost();
+useStage();
 
 const LONG = 'ä'.repeat(128);
 const ignore = () => {};

@@ -5,13 +5,14 @@ import { expect, onTestFinished, test } from 'vitest';
 import { MAX_BODY_SIZE, MAX_FRAME_SIZE } from 'pika-ts/codec';
 import * as pika from 'pika-ts';
 import { freePort } from '../../../src/testing/ports.js';
-import { describeBothApis, failureOf, useVhost, vhost } from '../../support/both-apis.js';
+import { describeBothApis } from '../../support/both-apis.js';
+import { failureOf, useStage, vhost } from '../../support/stage.js';
 import { startListener } from '../../support/odd-listener.js';
 
 const { exceptions } = pika;
 const PASSWORD = 'hunter2-secret';
 
-useVhost();
+useStage();
 
 const urlAt = (port: number, host = '127.0.0.1') => `amqp://${host}:${port}/${vhost.name}`;
 const secretUrlAt = (port: number) => urlAt(port, `guest:${PASSWORD}@127.0.0.1`);

@@ -3,19 +3,12 @@ import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
 import { startFaultProxy } from 'pika-ts/testing';
 import { broker } from '../../support/broker.js';
-import {
-  Api,
-  countOf,
-  describeBothApis,
-  failureOf,
-  takeAll,
-  useVhost,
-  vhost,
-} from '../../support/both-apis.js';
+import { Api, countOf, describeBothApis, takeAll } from '../../support/both-apis.js';
+import { failureOf, useStage, vhost } from '../../support/stage.js';
 
 const { exceptions } = pika;
 
-useVhost();
+useStage();
 
 describeBothApis((api) => {
   test('it reports what the broker can do', async () => {

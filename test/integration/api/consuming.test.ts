@@ -1,17 +1,11 @@
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import {
-  countOf,
-  describeBothApis,
-  failureOf,
-  takeAll,
-  takeOne,
-  useVhost,
-} from '../../support/both-apis.js';
+import { countOf, describeBothApis, takeAll, takeOne } from '../../support/both-apis.js';
+import { failureOf, useStage } from '../../support/stage.js';
 
 const { exceptions, spec } = pika;
 
-useVhost();
+useStage();
 
 describeBothApis((api) => {
   test('basic_get gives a message, or three nulls', async () => {

@@ -1,18 +1,11 @@
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import {
-  countOf,
-  describeBothApis,
-  failureOf,
-  takeAll,
-  takeOne,
-  uniqueName,
-  useVhost,
-} from '../../support/both-apis.js';
+import { countOf, describeBothApis, takeAll, takeOne } from '../../support/both-apis.js';
+import { failureOf, uniqueName, useStage } from '../../support/stage.js';
 
 const { spec } = pika;
 
-useVhost();
+useStage();
 
 describeBothApis((api) => {
   test('queue calls answer with frames, as pika does', async () => {

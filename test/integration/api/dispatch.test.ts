@@ -1,11 +1,12 @@
 // pika's rules for when the blocking API runs callbacks.
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import { countOf, openBlocking, takeAll, useVhost, vhost } from '../../support/both-apis.js';
+import { countOf, openBlocking, takeAll } from '../../support/both-apis.js';
+import { useStage, vhost } from '../../support/stage.js';
 
 const { exceptions } = pika;
 
-useVhost();
+useStage();
 
 /** Reads, but runs no callback, until the broker has sent all of a queue. */
 function receiveAll(channel: pika.BlockingChannel, queue: string) {

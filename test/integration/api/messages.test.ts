@@ -3,21 +3,13 @@ import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { encodeTable } from 'pika-ts/codec';
 import * as pika from 'pika-ts';
-import {
-  countOf,
-  describeBothApis,
-  failureOf,
-  takeOne,
-  uniqueName,
-  useVhost,
-  vhost,
-  Api,
-} from '../../support/both-apis.js';
+import { countOf, describeBothApis, takeOne, Api } from '../../support/both-apis.js';
+import { failureOf, uniqueName, useStage, vhost } from '../../support/stage.js';
 import { broker } from '../../support/broker.js';
 
 const { Decimal, exceptions, field } = pika;
 
-useVhost();
+useStage();
 
 const BINARY = Buffer.from([0xff, 0xfe, 0]);
 

@@ -1,9 +1,9 @@
 import { test } from 'vitest';
-import { useVhost, vhost } from '../../support/both-apis.js';
 import { runScript } from '../../support/child.js';
-import { proxyTo, QUICK } from '../../support/outage.js';
+import { QUICK } from '../../support/outage.js';
+import { useStage, vhost } from '../../support/stage.js';
 
-useVhost();
+const setup = useStage();
 
 /** Names that libraries have added to `Object.prototype`, and ordinary words that this one reads. */
 const NAMES = `extend should each closes queue timeout background parameters prefetch json
@@ -68,7 +68,7 @@ const PROGRAM = `
 test.for(['blocking', 'promise'])(
   'additions to Object.prototype change nothing in the %s API',
   async (api, context) => {
-    const proxy = await proxyTo(vhost.url);
+    const proxy = await setup().startProxy(vhost.url);
     // Node itself cannot start the blocking API's thread once there is an Object.prototype.signal.
     const names = api === 'promise' ? [...NAMES, 'signal'] : NAMES;
     const child = runScript(PROGRAM, { args: [proxy.url, api, ...names], context });

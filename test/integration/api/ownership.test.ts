@@ -3,16 +3,10 @@ import { format } from 'node:util';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import {
-  Api,
-  describeBothApis,
-  failureOf,
-  openBlocking,
-  takeOne,
-  useVhost,
-} from '../../support/both-apis.js';
+import { Api, describeBothApis, openBlocking, takeOne } from '../../support/both-apis.js';
+import { failureOf, useStage } from '../../support/stage.js';
 
-useVhost();
+useStage();
 
 const SIZES = [0, 1, 64, 65, 3000, 4088, 4089, 9000, 200_000];
 const BODIES = SIZES.map((size) => 'x'.repeat(size));

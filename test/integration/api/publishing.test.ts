@@ -4,16 +4,14 @@ import {
   type Api,
   countOf,
   describeBothApis,
-  failureOf,
   openBlocking,
   takeAll,
-  uniqueName,
-  useVhost,
 } from '../../support/both-apis.js';
+import { failureOf, uniqueName, useStage } from '../../support/stage.js';
 
 const { exceptions } = pika;
 
-useVhost();
+useStage();
 
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 

@@ -2,7 +2,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import * as pika from 'pika-ts';
 import { startRabbitMQ, type RabbitMQ } from 'pika-ts/testing';
-import { describeBothApis, failureOf, uniqueName } from '../../support/both-apis.js';
+import { describeBothApis } from '../../support/both-apis.js';
+import { failureOf, uniqueName } from '../../support/stage.js';
 
 const { exceptions } = pika;
 

@@ -5,14 +5,15 @@ import { join } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import * as pika from 'pika-ts';
-import { describeBothApis, failureOf, takeOne, useVhost, vhost } from '../../support/both-apis.js';
+import { describeBothApis, takeOne } from '../../support/both-apis.js';
+import { failureOf, useStage, vhost } from '../../support/stage.js';
 import { tls } from '../../support/broker.js';
 import { startListener } from '../../support/odd-listener.js';
 
 const { exceptions, SSLOptions } = pika;
 const { ca } = tls;
 
-useVhost();
+useStage();
 beforeAll(() => vhost.allow_certificate_user());
 
 describeBothApis((api) => {

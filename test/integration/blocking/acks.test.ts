@@ -1,6 +1,6 @@
 import { exceptions } from 'pika-ts';
 import { expect, test } from 'vitest';
-import { numbered, useStage } from '../../support/service.js';
+import { numbered, useStage } from '../../support/stage.js';
 
 const setup = useStage();
 

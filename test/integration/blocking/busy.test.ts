@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { lines, open, useQueues } from '../../support/blocking-program.js';
+import { lines, open } from '../../support/blocking-program.js';
+import { useStage } from '../../support/stage.js';
 
-const makeQueue = useQueues();
+const setup = useStage();
 const MIB = 1024 * 1024;
 const backlog = (mebibytes: number) => Array(mebibytes * 16).fill(Buffer.alloc(MIB / 16));
 
@@ -9,7 +10,7 @@ describe.concurrent('with heartbeat 2, a callback that is busy for 45 s', () => 
   const BUSY = `for (const end = Date.now() + 200; Date.now() < end; ); stall(44.8);`;
 
   test('keeps its connection', async (context) => {
-    const queue = await makeQueue(context, ['work']);
+    const queue = await setup(context).programQueue(['work']);
     const child = queue.run(`${open({ heartbeat: 2 })}
       channel.basic_consume(queue, (ch, method) => {
         ${BUSY}
@@ -24,7 +25,7 @@ describe.concurrent('with heartbeat 2, a callback that is busy for 45 s', () => 
 
   test('keeps it with a backlog far larger than the ring, and holds little of that', async (context) => {
     const bodies = backlog(100);
-    const queue = await makeQueue(context, bodies);
+    const queue = await setup(context).programQueue(bodies);
     const child = queue.run(`${open({ heartbeat: 2 })}
       const before = process.memoryUsage.rss();
       let count = 0;
@@ -82,14 +83,14 @@ describe.concurrent('a backlog that no prefetch bounds', () => {
     ['a consume() loop sleeps', inLoop(SLEEPS)],
     ['a consume() loop acks', inLoop(ACKS)],
   ] as const)('is held in part while %s, and then all arrives', async ([, consume], context) => {
-    const queue = await makeQueue(context, bodies);
+    const queue = await setup(context).programQueue(bodies);
     const child = queue.run(`${open({ heartbeat: 2 })} ${DAWDLE} ${consume}`);
     expect(Number(await child.succeeded())).toBeLessThan(22 * MIB);
   });
 });
 
 test.concurrent('bodies larger than the ring pass both ways', async (context) => {
-  const queue = await makeQueue(context);
+  const queue = await setup(context).programQueue();
   const child = queue.run(`${open({ heartbeat: 2 })}
     const { randomBytes } = await import('node:crypto');
     const body = randomBytes(${5 * MIB + 1});

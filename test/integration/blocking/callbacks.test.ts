@@ -1,10 +1,11 @@
 import { describe, expect, test } from 'vitest';
-import { asleepAfter, lines, open, useQueues } from '../../support/blocking-program.js';
+import { asleepAfter, lines, open } from '../../support/blocking-program.js';
+import { useStage } from '../../support/stage.js';
 
-const makeQueue = useQueues();
+const setup = useStage();
 
 test.concurrent('console.log from a callback keeps flowing into a slow pipe', async (context) => {
-  const child = (await makeQueue(context, ['go'])).run(`${open()}
+  const child = (await setup(context).programQueue(['go'])).run(`${open()}
     channel.basic_consume(queue, () => {
       console.error('started');
       for (let i = 0; i < 5000; i++) console.log(String(i).padEnd(200));
@@ -39,7 +40,7 @@ describe.concurrent('a TypeError points to connect()', () => {
       "connection.on('closed', async () => {})",
       'new pika.BlockingConnection(url, { credentials: async () => {} })',
     ];
-    const child = (await makeQueue(context)).run(refusals(calls));
+    const child = (await setup(context).programQueue()).run(refusals(calls));
     expect(lines(await child.succeeded())).toEqual(refused(calls));
   });
 
@@ -48,14 +49,14 @@ describe.concurrent('a TypeError points to connect()', () => {
       'connection.call_later(0, () => Promise.resolve()); connection.sleep(600)',
       'channel.basic_consume(queue, () => Promise.resolve()); channel.start_consuming()',
     ];
-    const queue = await makeQueue(context, ['kept']);
+    const queue = await setup(context).programQueue(['kept']);
     expect(lines(await queue.run(refusals(calls)).succeeded())).toEqual(refused(calls));
     await context.expect.poll(queue.size).toBe(1);
   });
 });
 
 test.concurrent('an unbound method as a callback fails with a hint', async (context) => {
-  const child = (await makeQueue(context, ['1'])).run(`${open()}
+  const child = (await setup(context).programQueue(['1'])).run(`${open()}
     const consumer = new (class { count = 0; on_message() { this.count++; } })();
     channel.basic_consume(queue, consumer.on_message);
     console.log(attempt(() => channel.start_consuming()).message);
@@ -66,7 +67,7 @@ test.concurrent('an unbound method as a callback fails with a hint', async (cont
 });
 
 test.concurrent('callbacks and listeners start from a clean async context', async (context) => {
-  const child = (await makeQueue(context, ['1', '2'])).run(`
+  const child = (await setup(context).programQueue(['1', '2'])).run(`
     const storage = new (await import('node:async_hooks')).AsyncLocalStorage();
     const show = (who) => console.log(who, storage.getStore());
     const leak = (who) => { show(who); storage.enterWith('leaked'); };

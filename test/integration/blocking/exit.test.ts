@@ -1,15 +1,16 @@
 import { startFaultProxy } from 'pika-ts/testing';
 import { describe, expect, test } from 'vitest';
-import { lines, open, release, useQueues } from '../../support/blocking-program.js';
+import { lines, open, release } from '../../support/blocking-program.js';
+import { useStage } from '../../support/stage.js';
 
-const makeQueue = useQueues();
+const setup = useStage();
 const COUNT = 500;
 /** Several rings' worth. */
 const PUBLISH = `for (let i = 0; i < ${COUNT}; i++) channel.basic_publish('', queue, Buffer.alloc(8000));`;
 
 describe.concurrent('with no later call', () => {
   test('publishes are sent', async (context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     queue.run(
       `${open()} ${PUBLISH} channel.basic_publish('', queue, Buffer.alloc(3e6)); stall(Infinity);`,
     );
@@ -17,7 +18,7 @@ describe.concurrent('with no later call', () => {
   });
 
   test('an ack is sent', async (context) => {
-    const queue = await makeQueue(context, ['first', 'second']);
+    const queue = await setup(context).programQueue(['first', 'second']);
     queue.run(`${open()}
       channel.basic_qos({ prefetch_count: 1 });
       channel.basic_consume(queue, (ch, method) => (ch.basic_ack(method.delivery_tag), stall(Infinity)));
@@ -40,7 +41,7 @@ describe.concurrent('nothing is lost when a program', () => {
     ],
     ['exits in a batch', `channel.confirm_batch(() => { ${PUBLISH} process.exit(); });`, 0],
   ] as const)('%s', async ([, source, code], context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     const exit = await queue.run(open() + source).exited;
     expect(exit.stderr).not.toContain('pika-ts:');
     expect(exit.code).toBe(code);
@@ -49,7 +50,7 @@ describe.concurrent('nothing is lost when a program', () => {
 });
 
 test.concurrent('an exit from a consumer keeps its ack and requeues the rest', async (context) => {
-  const queue = await makeQueue(context, ['1', '2', '3']);
+  const queue = await setup(context).programQueue(['1', '2', '3']);
   const child = queue.run(`${open()}
     channel.basic_consume(queue, (ch, method) => (ch.basic_ack(method.delivery_tag), process.exit()));
     channel.start_consuming();`);
@@ -63,7 +64,8 @@ describe.concurrent('a publish to a missing exchange', () => {
   test.for(['', 'process.exit(0)', 'while (channel.is_open) connection.sleep(0.01)'])(
     'is reported at exit, after %j',
     async (ending, context) => {
-      const { code, stderr } = await (await makeQueue(context)).run(MISS + ending).exited;
+      const { code, stderr } = await (await setup(context).programQueue()).run(MISS + ending)
+        .exited;
       expect(stderr).toMatch(
         /^pika-ts: published messages may have been lost at exit.*no exchange 'missing'.*\n$/,
       );
@@ -71,13 +73,15 @@ describe.concurrent('a publish to a missing exchange', () => {
     },
   );
 
-  test.for(['channel.queue_declare(queue)', 'channel.close()', 'connection.close()'])(
-    'is not reported again once %s has thrown it',
-    async (call, context) => {
-      const exit = await (await makeQueue(context)).run(`${MISS} attempt(() => ${call});`).exited;
-      expect(exit).toMatchObject({ code: 0, stdout: 'ChannelClosedByBroker\n', stderr: '' });
-    },
-  );
+  test.for([
+    'channel.queue_declare(queue, { passive: true })',
+    'channel.close()',
+    'connection.close()',
+  ])('is not reported again once %s has thrown it', async (call, context) => {
+    const exit = await (await setup(context).programQueue()).run(`${MISS} attempt(() => ${call});`)
+      .exited;
+    expect(exit).toMatchObject({ code: 0, stdout: 'ChannelClosedByBroker\n', stderr: '' });
+  });
 });
 
 describe.concurrent('a connection that is cut after a publish', () => {
@@ -85,7 +89,7 @@ describe.concurrent('a connection that is cut after a publish', () => {
     ['is reported at exit', '', 1, /may have been lost at exit. StreamLostError/],
     ['is not reported again once caught', 'attempt(() => connection.sleep(600))', 0, /^$/],
   ] as const)('%s', async ([, ending, code, report], context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     await using proxy = await startFaultProxy(queue.url);
     const child = queue.run(
       `${open()} channel.basic_publish('', queue, 'x'); console.log('ready'); awaitParent(); ${ending}`,
@@ -114,13 +118,13 @@ describe.concurrent("a program's own exit listener", () => {
     ],
     ['and close', open() + listen('channel.close(); connection.close();')],
   ] as const)('can publish, %s', async ([, source], context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     expect(await queue.run(source).exited).toMatchObject({ code: 0, stderr: '' });
     await context.expect.poll(queue.size).toBe(1);
   });
 
   test('added straight before process.exit() finds the connection closed', async (context) => {
-    const child = (await makeQueue(context)).run(`${open()}
+    const child = (await setup(context).programQueue()).run(`${open()}
       process.on('exit', () => {
         attempt(() => channel.basic_publish('', queue, 'late'));
         connection.close();
@@ -131,7 +135,7 @@ describe.concurrent("a program's own exit listener", () => {
 });
 
 test('two copies of the library in one process both flush, and let it end', async (context) => {
-  const queue = await makeQueue(context);
+  const queue = await setup(context).programQueue();
   const child = queue.run(`${open()}
     const require = (await import('node:module')).createRequire(process.cwd() + '/');
     for (const file of Object.keys(require.cache)) delete require.cache[file];

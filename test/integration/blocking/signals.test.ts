@@ -1,8 +1,9 @@
 import { startFaultProxy } from 'pika-ts/testing';
 import { describe, expect, test, type TestContext } from 'vitest';
-import { asleepAfter, lines, open, release, useQueues } from '../../support/blocking-program.js';
+import { asleepAfter, lines, open, release } from '../../support/blocking-program.js';
+import { useStage } from '../../support/stage.js';
 
-const makeQueue = useQueues();
+const setup = useStage();
 const LISTEN = `for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => console.log('heard'));`;
 const READY = `console.log('ready');`;
 
@@ -60,7 +61,7 @@ describe.concurrent('Ctrl+C throws KeyboardInterrupt, and leaves the connection 
       `connection.call_later(0, () => { ${READY} pika.sleep(600) }); connection.sleep(600)`,
     ],
   ] as const)('in %s', async ([, wait], context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     const child = queue.run(LISTEN + open() + interrupted(wait));
     await child.waitForOutput('ready');
     child.kill('SIGINT');
@@ -69,7 +70,7 @@ describe.concurrent('Ctrl+C throws KeyboardInterrupt, and leaves the connection 
   });
 
   test('between two attempts to recover', async (context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     await using proxy = await startFaultProxy(queue.url);
     const child = queue.run(
       `${open({ recovery: { initial_delay: 3, max_delay: 3 } })}
@@ -94,7 +95,7 @@ describe.concurrent('in a tight loop of process_data_events(), Ctrl+C', () => {
   const POLL = `for (let i = 0; i < 10; i++) connection.process_data_events();`;
 
   test('throws KeyboardInterrupt each time, and leaves the connection usable', async (context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     const child = queue.run(`${LISTEN} ${open()}
       for (const round of ['first', 'second']) {
         attempt(() => { ${POLL} console.log(round); for (;;) connection.process_data_events(); });
@@ -109,7 +110,7 @@ describe.concurrent('in a tight loop of process_data_events(), Ctrl+C', () => {
   });
 
   test('reaches listeners again afterwards, also one that was added meanwhile', async (context) => {
-    const child = (await makeQueue(context)).run(`${LISTEN} ${open()} ${POLL}
+    const child = (await setup(context).programQueue()).run(`${LISTEN} ${open()} ${POLL}
       process.on('SIGINT', () => process.exit());
       setTimeout(() => { ${READY} });
       setInterval(() => {}, 1000);`);
@@ -120,7 +121,7 @@ describe.concurrent('in a tight loop of process_data_events(), Ctrl+C', () => {
 });
 
 test.concurrent('an uncaught KeyboardInterrupt ends the program', async (context) => {
-  const child = (await makeQueue(context)).run(
+  const child = (await setup(context).programQueue()).run(
     `${LISTEN} ${open()} ${READY} connection.sleep(600);`,
   );
   await asleepAfter(child, 'ready');
@@ -133,7 +134,7 @@ test.concurrent('an uncaught KeyboardInterrupt ends the program', async (context
 
 describe.concurrent('Ctrl+C while the program computes', () => {
   const run = async (context: TestContext, source: string, bodies: string[] = []) => {
-    const queue = await makeQueue(context, bodies);
+    const queue = await setup(context).programQueue(bodies);
     return { queue, exit: await queue.run(CTRL_C + open() + source).exited };
   };
 
@@ -238,7 +239,7 @@ describe.concurrent('a handler that catches KeyboardInterrupt discards no messag
     ],
     ["a consume() loop's body", `for (const [method] of channel.consume(queue)) work(method);`],
   ])('%s', async ([, consume], context) => {
-    const queue = await makeQueue(context, ['1', '2', '3']);
+    const queue = await setup(context).programQueue(['1', '2', '3']);
     const child = queue.run(`${open()}
       function work({ delivery_tag }) {
         try {
@@ -292,14 +293,14 @@ describe.concurrent('in spite of a listener, SIGTERM ends', () => {
       `${LISTEN} for (let i = 0; i < 15; i++) { stall(0.1); channel.basic_publish('', queue, ''); } ${STUCK}`,
     ],
   ] as const)('%s', async ([, source], context) => {
-    const child = (await makeQueue(context, ['1', '2', '3'])).run(open() + source);
+    const child = (await setup(context).programQueue(['1', '2', '3'])).run(open() + source);
     await child.waitForOutput('ready');
     child.kill('SIGTERM');
     expect(await child.exited).toMatchObject({ signal: 'SIGTERM', stdout: 'ready\n' });
   });
 
   test('an idle consumer', async (context) => {
-    const child = (await makeQueue(context)).run(`${LISTEN} ${open()}
+    const child = (await setup(context).programQueue()).run(`${LISTEN} ${open()}
       channel.basic_consume(queue, () => {}); ${READY} channel.start_consuming();`);
     await asleepAfter(child, 'ready');
     child.kill('SIGTERM');
@@ -307,11 +308,11 @@ describe.concurrent('in spite of a listener, SIGTERM ends', () => {
   });
 
   test('a call that the broker does not answer', async (context) => {
-    const queue = await makeQueue(context);
+    const queue = await setup(context).programQueue();
     await using proxy = await startFaultProxy(queue.url);
     const child = queue.run(
       `${open()} ${LISTEN}
-      ${READY} awaitParent(); channel.queue_declare(queue);`,
+      ${READY} awaitParent(); channel.queue_declare(queue, { passive: true });`,
       proxy.url,
     );
     await child.waitForOutput('ready');
@@ -333,7 +334,7 @@ describe.concurrent('listeners work again, in order,', () => {
     ],
     ['while a consume() loop is set aside', 'channel.consume(queue).next()'],
   ] as const)('%s', async ([, wait], context) => {
-    const child = (await makeQueue(context, ['1'])).run(`
+    const child = (await setup(context).programQueue(['1'])).run(`
       process.once('SIGINT', () => console.log('once'));
       process.on('SIGINT', () => console.log('always'));
       process.on('SIGTERM', () => (console.log(process.listenerCount('SIGINT')), process.exit()));
@@ -349,7 +350,7 @@ describe.concurrent('listeners work again, in order,', () => {
 });
 
 test.concurrent('a listener can be removed straight after a wait', async (context) => {
-  const child = (await makeQueue(context, ['1'])).run(`${open()}
+  const child = (await setup(context).programQueue(['1'])).run(`${open()}
     await new Promise(setImmediate);
     const listener = () => {};
     process.on('SIGINT', listener).on('SIGTERM', listener);

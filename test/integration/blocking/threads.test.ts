@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { lines, open, useQueues } from '../../support/blocking-program.js';
+import { lines, open } from '../../support/blocking-program.js';
+import { useStage } from '../../support/stage.js';
 
-const makeQueue = useQueues();
+const setup = useStage();
 
 describe.concurrent('an I/O thread', () => {
   /** Puts `before` ahead of the first I/O thread's own code, and keeps that worker as `first`. */
@@ -39,7 +40,7 @@ describe.concurrent('an I/O thread', () => {
   ] as const)(
     'that %s gives an error, and is replaced',
     async ([, source, [name, cause]], context) => {
-      const queue = await makeQueue(context);
+      const queue = await setup(context).programQueue();
       const output = await queue.run(source + AGAIN).succeeded();
       expect(lines(output)).toEqual([name, expect.stringContaining(cause)]);
       await context.expect.poll(queue.size).toBe(1);
@@ -47,7 +48,7 @@ describe.concurrent('an I/O thread', () => {
   );
 
   test('that crashes is recovered from', async (context) => {
-    const queue = await makeQueue(context, ['kept']);
+    const queue = await setup(context).programQueue(['kept']);
     const child = queue.run(`${meddle(CRASH)} ${open({ recovery: true })}
       let recovered = false;
       connection.on('recovered', () => (recovered = true));
@@ -59,7 +60,7 @@ describe.concurrent('an I/O thread', () => {
 });
 
 test.concurrent('an idle consumer uses no CPU to speak of', async (context) => {
-  const child = (await makeQueue(context)).run(`${open({ heartbeat: 2 })}
+  const child = (await setup(context).programQueue()).run(`${open({ heartbeat: 2 })}
     channel.basic_consume(queue, () => {});
     connection.sleep(1);
     const before = process.cpuUsage();
@@ -71,7 +72,7 @@ test.concurrent('an idle consumer uses no CPU to speak of', async (context) => {
 });
 
 test.concurrent('connections side by side keep each other alive and apart', async (context) => {
-  const child = (await makeQueue(context)).run(`
+  const child = (await setup(context).programQueue()).run(`
     const [a, b, c] = [1, 2, 3].map(() => new pika.BlockingConnection(url, { heartbeat: 2 }).channel());
     a.basic_consume(queue, (ch, method, properties, body) => {
       if (Number(body) < 100) return b.basic_publish('', queue, String(Number(body) + 1));
@@ -81,12 +82,12 @@ test.concurrent('connections side by side keep each other alive and apart', asyn
     c.basic_publish('', queue, '0');
     a.start_consuming();
     a.connection.sleep(7);
-    console.log(c.queue_declare(queue).method.message_count, a.is_open, b.is_open);`);
+    console.log(c.queue_declare(queue, { passive: true }).method.message_count, a.is_open, b.is_open);`);
   expect(await child.succeeded()).toBe('0 true false\n');
 });
 
 test.concurrent('connections that are closed or lost leave nothing behind', async (context) => {
-  const queue = await makeQueue(context);
+  const queue = await setup(context).programQueue();
   const child = queue.run(`
     const { readdirSync } = await import('node:fs');
     const files = () => readdirSync('/dev/fd').length;
@@ -122,7 +123,7 @@ describe.concurrent('a connection inside a worker thread', () => {
     new Worker(source, { eval: true, execArgv: [] }).on('exit', (code) => console.log(code));`;
 
   test.for(['', 'process.exit()'])('consumes, and is flushed after %j', async (ending, context) => {
-    const queue = await makeQueue(context, ['200']);
+    const queue = await setup(context).programQueue(['200']);
     const child = queue.run(
       inWorker(`
         const [, , count] = channel.consume(queue, true).next().value;
@@ -135,7 +136,7 @@ describe.concurrent('a connection inside a worker thread', () => {
   });
 
   test("reports a lost publish in the worker's exit code", async (context) => {
-    const child = (await makeQueue(context)).run(
+    const child = (await setup(context).programQueue()).run(
       inWorker(`channel.basic_publish('missing', '', 'x');`),
     );
     expect(await child.exited).toMatchObject({

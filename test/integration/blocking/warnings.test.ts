@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { lines, open, useQueues } from '../../support/blocking-program.js';
+import { lines, open } from '../../support/blocking-program.js';
+import { useStage } from '../../support/stage.js';
 
-const makeQueue = useQueues();
+const setup = useStage();
 const IMPORTS = `
 import crypto from 'node:crypto';
 import { execSync } from 'node:child_process';
@@ -53,7 +54,7 @@ describe.concurrent('one warning points to connect() for', () => {
       `process.on('SIGTERM', () => {}); ${consumer('')}`,
     ],
   ])('%s', async ([, text, source], context) => {
-    const queue = await makeQueue(context, ['1', '2', '3']);
+    const queue = await setup(context).programQueue(['1', '2', '3']);
     const { code, stderr } = await queue.run(IMPORTS + open() + source).exited;
     expect(warningsIn(stderr)).toEqual([warning(text!)]);
     expect(code).toBe(0);
@@ -85,7 +86,7 @@ describe.concurrent('there is no warning for', () => {
     ],
     ['work that was started outside of callbacks', `void fs.promises.stat('.'); ${consumer('')}`],
   ])('%s', async ([, source], context) => {
-    const queue = await makeQueue(context, ['1', '2', '3']);
+    const queue = await setup(context).programQueue(['1', '2', '3']);
     expect(await queue.run(IMPORTS + open() + source).exited).toMatchObject({
       code: 0,
       stderr: '',

@@ -6,7 +6,7 @@ import * as pika from 'pika-ts';
 import * as v from 'valibot';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { failureOf, hasChannels, numbered, until, useStage } from '../../support/service.js';
+import { failureOf, hasChannels, numbered, until, useStage } from '../../support/stage.js';
 import { consume, fail, quickly, takeAll } from './support.js';
 
 const { Consumer } = pika;

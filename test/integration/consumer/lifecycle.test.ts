@@ -11,7 +11,7 @@ import {
   uniqueName,
   until,
   useStage,
-} from '../../support/service.js';
+} from '../../support/stage.js';
 import { bodiesIn, consume, fail, held, quickly, QUORUM, takeAll } from './support.js';
 
 const { exceptions } = pika;

@@ -2,7 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as pika from 'pika-ts';
 import { describe, expect, test } from 'vitest';
-import { gate, nextEvent, numbered, until, useStage } from '../../support/service.js';
+import { gate, nextEvent, numbered, until, useStage } from '../../support/stage.js';
 import { bodiesIn, consume, fail, FROM_START, held, quickly, QUORUM, STREAM } from './support.js';
 
 const setup = useStage();

@@ -3,7 +3,7 @@ import * as pika from 'pika-ts';
 import { describe, expect, test, vi } from 'vitest';
 import { createVhost } from '../../support/broker.js';
 import { runPython } from '../../support/python.js';
-import { numbered, uniqueName, until, useStage } from '../../support/service.js';
+import { numbered, uniqueName, until, useStage } from '../../support/stage.js';
 import { bodiesIn, consume, fail, quickly, QUORUM, STREAM, takeAll } from './support.js';
 
 const { Consumer, exceptions } = pika;

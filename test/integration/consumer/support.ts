@@ -1,7 +1,7 @@
 // What the tests of Consumer share.
 import * as pika from 'pika-ts';
 import type { TestContext } from 'vitest';
-import { gate, until, type Stage } from '../../support/service.js';
+import { gate, until, type Stage } from '../../support/stage.js';
 
 export const QUORUM = { 'x-queue-type': 'quorum' };
 export const STREAM = { 'x-queue-type': 'stream' };

@@ -2,17 +2,9 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { exceptions, PlainCredentials } from 'pika-ts';
 import { describe, expect, test } from 'vitest';
-import {
-  Api,
-  describeBothApis,
-  failureOf,
-  uniqueName,
-  useVhost,
-  vhost,
-} from '../../support/both-apis.js';
+import { Api, describeBothApis } from '../../support/both-apis.js';
 import { broker } from '../../support/broker.js';
 import {
-  behindFrameProxy,
   causesOf,
   consumeInto,
   consumerFailure,
@@ -20,14 +12,15 @@ import {
   newUser,
   STREAM,
 } from '../../support/guarantees.js';
-import { ALWAYS_CANCELLED, behindProxy, proxyTo, QUICK } from '../../support/outage.js';
+import { ALWAYS_CANCELLED, QUICK } from '../../support/outage.js';
+import { failureOf, uniqueName, useStage, vhost } from '../../support/stage.js';
 
-useVhost();
+const setup = useStage();
 
 describeBothApis((api) => {
   describe("a binding to another connection's exchange, which is missing after a loss,", () => {
     async function unbound() {
-      const rig = await behindProxy(api);
+      const rig = await setup().outage(api);
       const { channel, queue, outside, events, cut, mend, until } = rig;
       const exchange = uniqueName();
       const declare = () => outside.exchange_declare(exchange, 'fanout');
@@ -73,7 +66,7 @@ describeBothApis((api) => {
 
   describe("a consumer of another connection's queue, which is missing after a loss,", () => {
     async function queueless(outage_timeout: number) {
-      const rig = await behindProxy(api, { recovery: { ...QUICK, outage_timeout } });
+      const rig = await setup().outage(api, { recovery: { ...QUICK, outage_timeout } });
       const queue = uniqueName();
       await rig.outside.queue_declare(queue, { durable: true });
       const bodies = await consumeInto(rig.channel, queue);
@@ -102,7 +95,7 @@ describeBothApis((api) => {
   describe('a login that is refused during recovery', () => {
     async function refused(outage_timeout: number) {
       const user = await newUser();
-      const rig = await behindProxy(api, { recovery: { ...QUICK, outage_timeout } }, user.url);
+      const rig = await setup().outage(api, { recovery: { ...QUICK, outage_timeout } }, user.url);
       const bodies = await consumeInto(rig.channel, rig.queue);
       await user.refuse();
       await rig.cut();
@@ -142,7 +135,7 @@ describeBothApis((api) => {
   });
 
   test('a stream consumer waits for a replica that is starting', async () => {
-    const { wire, channel, outside, events, feed, until } = await behindFrameProxy(api);
+    const { wire, channel, outside, events, feed, until } = await setup().wiretap(api);
     const stream = uniqueName();
     await outside.queue_declare(stream, { durable: true, arguments: STREAM });
     await channel.basic_qos({ prefetch_count: 10 });
@@ -159,7 +152,7 @@ describeBothApis((api) => {
   });
 
   test('a consumer that the broker cancels comes back with every channel number in use', async () => {
-    const rig = await behindProxy(api, { channel_max: 1 });
+    const rig = await setup().outage(api, { channel_max: 1 });
     const { channel, queue, proxy, outside, feed, until } = rig;
     const bodies = await consumeInto(channel, queue, ALWAYS_CANCELLED);
     proxy.black_hole();
@@ -172,7 +165,7 @@ describeBothApis((api) => {
 
   test('a consumer whose permission is gone ends with the 403', async () => {
     const user = await newUser();
-    const { channel, queue, proxy, cut } = await behindProxy(api, {}, user.url);
+    const { channel, queue, proxy, cut } = await setup().outage(api, {}, user.url);
     await consumeInto(channel, queue);
     await cut();
     await vhost.add_user(user.name, 'right', { read: '^$' });
@@ -181,7 +174,7 @@ describeBothApis((api) => {
   });
 
   test('an auto-delete queue comes back only if it was not used up', async () => {
-    const { channel, outside, bounce, look, until } = await behindProxy(api);
+    const { channel, outside, bounce, look, until } = await setup().outage(api);
     const [usedUp, bound, ours] = [uniqueName(), uniqueName(), uniqueName()];
     for (const queue of [usedUp, bound, ours]) {
       await channel.queue_declare(queue, { durable: queue === usedUp, auto_delete: true });
@@ -201,7 +194,7 @@ describeBothApis((api) => {
   });
 
   test('an auto-delete queue that went before its first use is there when it is needed', async () => {
-    const { channel, outside, cut, mend, until } = await behindProxy(api);
+    const { channel, outside, cut, mend, until } = await setup().outage(api);
     const queue = uniqueName();
     await channel.queue_declare(queue, { auto_delete: true });
     await channel.queue_bind(queue, 'amq.direct', queue);
@@ -214,7 +207,7 @@ describeBothApis((api) => {
   });
 
   test('a connect tries every entry of its list, however the earlier ones fail', async () => {
-    const [closed, silent] = [await proxyTo(), await proxyTo()];
+    const [closed, silent] = [await setup().startProxy(), await setup().startProxy()];
     closed.refuse();
     silent.black_hole();
     const changed = (parts: object) => Object.assign(new URL(vhost.url), parts).href;
@@ -234,7 +227,7 @@ test("a user's channel limit that is met during recovery ends no channel", async
   const user = await newUser();
   const rigs = [];
   for (const name of ['blocking', 'promise'] as const) {
-    const rig = await behindProxy(new Api(name), {}, user.url);
+    const rig = await setup().outage(new Api(name), {}, user.url);
     rigs.push({ ...rig, bodies: await consumeInto(rig.channel, rig.queue) });
   }
   // The two observers' channels alone use this limit up.

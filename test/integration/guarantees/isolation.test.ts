@@ -2,20 +2,11 @@
 import { exceptions, type AsyncChannel } from 'pika-ts';
 import { BasicProperties, frame, spec } from 'pika-ts/codec';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import {
-  Api,
-  countOf,
-  describeBothApis,
-  failureOf,
-  takeAll,
-  uniqueName,
-  useVhost,
-} from '../../support/both-apis.js';
-import { behindFrameProxy, causesOf, consumeInto } from '../../support/guarantees.js';
-import { behindProxy } from '../../support/outage.js';
-import { numbered } from '../../support/service.js';
+import { Api, countOf, describeBothApis, takeAll } from '../../support/both-apis.js';
+import { causesOf, consumeInto } from '../../support/guarantees.js';
+import { failureOf, numbered, uniqueName, useStage } from '../../support/stage.js';
 
-useVhost();
+const setup = useStage();
 
 async function provoke404(channel: AsyncChannel) {
   const error = await failureOf(() => channel.queue_declare('missing', { passive: true }));
@@ -25,7 +16,7 @@ async function provoke404(channel: AsyncChannel) {
 describeBothApis((api) => {
   describe('a channel error', () => {
     test('under a flood of deliveries spares the connection', async () => {
-      const { connection, queue, events, feed } = await behindProxy(api, { recovery: false });
+      const { connection, queue, events, feed } = await setup().outage(api, { recovery: false });
       await feed(queue, ...numbered(4000));
       for (let round = 0; round < 5; round++) {
         const channel = await connection.channel();
@@ -41,7 +32,7 @@ describeBothApis((api) => {
     test.for(['Channel.Close', 'Channel.OpenOk', 'Basic.ConsumeOk'])(
       'is followed by a late delivery after %s, which is dropped',
       async (after) => {
-        const { wire, channel, queue, events, feed, until } = await behindFrameProxy(api);
+        const { wire, channel, queue, events, feed, until } = await setup().wiretap(api);
         const bodies = await consumeInto(channel, queue);
         const { channel: number, consumer_tag } = (await wire.sent('Basic.Consume'))[0]!;
         await wire.sendAfter(
@@ -62,7 +53,7 @@ describeBothApis((api) => {
     );
 
     test('never ends an idle consumer, however often it is caught', async () => {
-      const { channel, queue, feed, until } = await behindProxy(api);
+      const { channel, queue, feed, until } = await setup().outage(api);
       const bodies = await consumeInto(channel, queue);
       for (let round = 0; round < 6; round++) await provoke404(channel);
       expect(channel.consumer_tags).toHaveLength(1);
@@ -71,7 +62,7 @@ describeBothApis((api) => {
     });
 
     test('that returns the same message each time ends its consumer at the third', async () => {
-      const { channel, queue, feed } = await behindProxy(api);
+      const { channel, queue, feed } = await setup().outage(api);
       await feed(queue, 'poison');
       let deliveries = 0;
       const error = await failureOf(async () => {
@@ -84,7 +75,7 @@ describeBothApis((api) => {
     });
 
     test("from a refused consumer spares the channel's other consumer", async () => {
-      const { channel, queue, feed, until } = await behindProxy(api);
+      const { channel, queue, feed, until } = await setup().outage(api);
       const bodies = await consumeInto(channel, queue);
       for (let round = 0; round < 4; round++) {
         expect((await failureOf(() => consumeInto(channel, 'missing'))).reply_code).toBe(404);
@@ -97,7 +88,7 @@ describeBothApis((api) => {
 
   describe.for(['queue', 'consumer'])('an exclusive %s that is locked after a loss', (kind) => {
     async function lockedOut() {
-      const rig = await behindProxy(api);
+      const rig = await setup().outage(api);
       const { connection, channel, observer, cut, proxy, look } = rig;
       const locked = uniqueName();
       const declare = (on: AsyncChannel) =>
@@ -156,7 +147,7 @@ describeBothApis((api) => {
 
   describe('a refused call changes nothing:', () => {
     test('a loop with a duplicate tag leaves the consumer of that tag alone', async () => {
-      const { channel, queue, bounce, feed, until } = await behindProxy(api);
+      const { channel, queue, bounce, feed, until } = await setup().outage(api);
       const bodies = await consumeInto(channel, queue, { consumer_tag: 'taken' });
       let loop: AsyncIterableIterator<unknown> | undefined;
       const error = await failureOf(() => {
@@ -199,7 +190,7 @@ describeBothApis((api) => {
     });
 
     test("a refused consumer's prefetch does not pass to the next one", async () => {
-      const { channel, queue, collect, feed, look } = await behindProxy(api);
+      const { channel, queue, collect, feed, look } = await setup().outage(api);
       await feed(queue, ...numbered(10));
       await channel.basic_qos({ prefetch_count: 4 });
       await failureOf(() => collect('missing', { prefetch: 1 }));
@@ -209,7 +200,7 @@ describeBothApis((api) => {
     });
 
     test('a refused delete or declaration leaves the queue to be recovered as it was', async () => {
-      const { channel, queue, outside, events, cut, mend, feed } = await behindProxy(api);
+      const { channel, queue, outside, events, cut, mend, feed } = await setup().outage(api);
       await feed(queue, 'not empty');
       await failureOf(() => channel.queue_delete(queue, { if_empty: true }));
       await failureOf(() => channel.queue_declare(queue, { durable: true, auto_delete: true }));
@@ -227,7 +218,7 @@ test.for<[string, (channel: AsyncChannel, queue: string) => Promise<unknown>]>([
   ['a publish', (channel) => channel.basic_publish('', 'nowhere', '')],
   ['a request', (channel, queue) => countOf(channel, queue)],
 ])("another call's error spares a consumer whose callback has %s behind it", async ([, call]) => {
-  const { channel, queue, feed, until } = await behindProxy(new Api('promise'));
+  const { channel, queue, feed, until } = await setup().outage(new Api('promise'));
   let refused: Promise<unknown> | undefined;
   let handled = 0;
   await channel.basic_consume(queue, async (_, { delivery_tag }) => {

@@ -1,17 +1,8 @@
 // Neither a header that any publisher can set, nor the absence of a text, decides what is done.
 import { exceptions, type AsyncChannel } from 'pika-ts';
 import { describe, expect, test } from 'vitest';
+import { Api, countOf, describeBothApis, takeAll } from '../../support/both-apis.js';
 import {
-  Api,
-  countOf,
-  describeBothApis,
-  failureOf,
-  takeAll,
-  uniqueName,
-  useVhost,
-} from '../../support/both-apis.js';
-import {
-  behindFrameProxy,
   causesOf,
   consumeInto,
   consumerFailure,
@@ -19,10 +10,10 @@ import {
   QUORUM,
   STREAM,
 } from '../../support/guarantees.js';
-import { behindProxy, bodiesOf, QUICK } from '../../support/outage.js';
-import { numbered } from '../../support/service.js';
+import { bodiesOf, QUICK } from '../../support/outage.js';
+import { failureOf, numbered, uniqueName, useStage } from '../../support/stage.js';
 
-useVhost();
+const setup = useStage();
 const promise = new Api('promise');
 const TYPES = [
   ['classic', {}],
@@ -43,7 +34,7 @@ async function copiedFromStream(channel: AsyncChannel, count: number, table = {}
 describeBothApis((api) => {
   describe.for(TYPES)("a %s queue's messages with an x-stream-offset header", ([, type]) => {
     test('are requeued by a nack, and dead-lettered by a reject', async () => {
-      const { channel, queue: dead, outside, collect, until, look } = await behindProxy(api);
+      const { channel, queue: dead, outside, collect, until, look } = await setup().outage(api);
       const queue = await copiedFromStream(outside, 1, { ...type, ...deadLettersTo(dead) });
       const received = await collect(queue);
       await until(() => received.length === 1);
@@ -54,7 +45,7 @@ describeBothApis((api) => {
     });
 
     test('go back when their consumer is cancelled', async () => {
-      const { channel, outside, until, look } = await behindProxy(api);
+      const { channel, outside, until, look } = await setup().outage(api);
       const queue = await copiedFromStream(outside, 5, type);
       await channel.basic_qos({ prefetch_count: 5 });
       await channel.consume(queue).next();
@@ -63,7 +54,7 @@ describeBothApis((api) => {
     });
 
     test('all come again after a loss', async () => {
-      const { channel, outside, events, bounce, collect, until } = await behindProxy(api);
+      const { channel, outside, events, bounce, collect, until } = await setup().outage(api);
       const queue = await copiedFromStream(outside, 3, type);
       await channel.basic_qos({ prefetch_count: 5 });
       const received = await collect(queue);
@@ -76,7 +67,7 @@ describeBothApis((api) => {
   });
 
   test('a stream that another connection declared is found out, and resumed', async () => {
-    const { channel, outside, events, cut, mend, collect, feed, until } = await behindProxy(api);
+    const { channel, outside, events, cut, mend, collect, feed, until } = await setup().outage(api);
     const stream = uniqueName();
     await outside.queue_declare(stream, { durable: true, arguments: STREAM });
     await channel.basic_qos({ prefetch_count: 10 });
@@ -92,7 +83,7 @@ describeBothApis((api) => {
   });
 
   test('a queue is not taken for a stream because its broker ignores x-stream-offset', async () => {
-    const { wire, channel, queue, events, collect, feed, until } = await behindFrameProxy(api);
+    const { wire, channel, queue, events, collect, feed, until } = await setup().wiretap(api);
     await wire.dropConsumeArguments();
     const received = await collect();
     await wire.reset();
@@ -105,7 +96,7 @@ describeBothApis((api) => {
   });
 
   test('a stream that another connection has replaced by a queue is treated as a queue', async () => {
-    const { channel, outside, collect, feed, until } = await behindProxy(api);
+    const { channel, outside, collect, feed, until } = await setup().outage(api);
     const queue = uniqueName();
     await channel.queue_declare(queue, { durable: true, arguments: STREAM });
     await outside.queue_delete(queue);
@@ -119,7 +110,7 @@ describeBothApis((api) => {
 
   describe('a 404', () => {
     test("in LavinMQ's words ends the consumer of a deleted queue", async () => {
-      const { wire, channel, queue, outside } = await behindFrameProxy(api);
+      const { wire, channel, queue, outside } = await setup().wiretap(api);
       await consumeInto(channel, queue);
       await wire.rewordNotFound(`NOT_FOUND - Queue '${queue}' not declared`);
       const deleted = outside.queue_delete(queue);
@@ -129,7 +120,7 @@ describeBothApis((api) => {
     });
 
     test('is not temporary because the name of the queue says so', async () => {
-      const { channel, outside } = await behindProxy(api);
+      const { channel, outside } = await setup().outage(api);
       const queue = `${uniqueName()} is down or inaccessible, in exclusive use due to timeout`;
       await outside.queue_declare(queue, { durable: true });
       await consumeInto(channel, queue);
@@ -140,7 +131,7 @@ describeBothApis((api) => {
     });
 
     test('in any of the words for a queue that is away is waited out', async () => {
-      const { wire, channel, queue, events, feed, until } = await behindFrameProxy(api);
+      const { wire, channel, queue, events, feed, until } = await setup().wiretap(api);
       const bodies = await consumeInto(channel, queue);
       const name = `queue '${queue}' in vhost '/'`;
       for (const text of [
@@ -161,7 +152,7 @@ describeBothApis((api) => {
   });
 
   test('a 406 in unknown words ends the consumer', async () => {
-    const { wire, channel, queue } = await behindFrameProxy(api, { recovery: QUICK });
+    const { wire, channel, queue } = await setup().wiretap(api, { recovery: QUICK });
     await consumeInto(channel, queue);
     await wire.refuse('Basic.Consume', 406, 'PRECONDITION_FAILED - never heard before', Infinity);
     await wire.reset();
@@ -172,7 +163,7 @@ describeBothApis((api) => {
 
 describe('in the promise API', () => {
   test.for(TYPES)('a %s queue redelivers a failed message that has an offset', async ([, type]) => {
-    const { channel, outside, until } = await behindProxy(promise);
+    const { channel, outside, until } = await setup().outage(promise);
     const queue = await copiedFromStream(outside, 1, type);
     const redelivered: boolean[] = [];
     await channel.basic_consume({
@@ -188,7 +179,7 @@ describe('in the promise API', () => {
   });
 
   test('a nack on a stream that another connection declared spares the connection', async () => {
-    const { channel, outside, events, collect, feed, until } = await behindProxy(promise);
+    const { channel, outside, events, collect, feed, until } = await setup().outage(promise);
     const stream = uniqueName();
     await outside.queue_declare(stream, { durable: true, arguments: STREAM });
     const received = await collect(stream);
@@ -202,7 +193,7 @@ describe('in the promise API', () => {
   });
 
   test('is_stream() has the broker answer, and disturbs no queue or channel', async () => {
-    const { channel, outside, events } = await behindProxy(promise);
+    const { channel, outside, events } = await setup().outage(promise);
     for (const type of [{}, QUORUM, STREAM]) {
       const queue = await copiedFromStream(outside, 1, type);
       expect(await channel.is_stream(queue)).toBe(type === STREAM);
@@ -215,7 +206,7 @@ describe('in the promise API', () => {
   });
 
   test('is_stream() leaves an auto-delete queue in place', async () => {
-    const { channel, outside, feed } = await behindProxy(promise);
+    const { channel, outside, feed } = await setup().outage(promise);
     const queue = uniqueName();
     await outside.queue_declare(queue, { durable: true, auto_delete: true });
     await feed(queue, 'kept');
@@ -224,7 +215,7 @@ describe('in the promise API', () => {
   });
 
   test('is_stream() follows a name that is deleted and declared as another type', async () => {
-    const { channel, outside } = await behindProxy(promise);
+    const { channel, outside } = await setup().outage(promise);
     const queue = uniqueName();
     await channel.queue_declare(queue, { durable: true, arguments: STREAM });
     expect(await channel.is_stream(queue)).toBe(true);

@@ -2,26 +2,16 @@
 import { once } from 'node:events';
 import { connect, exceptions, type ConnectKeywords } from 'pika-ts';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import {
-  Api,
-  countOf,
-  describeBothApis,
-  failureOf,
-  takeAll,
-  takeOne,
-  uniqueName,
-  useVhost,
-  vhost,
-} from '../../support/both-apis.js';
+import { Api, countOf, describeBothApis, takeAll, takeOne } from '../../support/both-apis.js';
 import { causesOf } from '../../support/guarantees.js';
-import { behindProxy, proxyTo, QUICK } from '../../support/outage.js';
-import { numbered, until } from '../../support/service.js';
+import { QUICK } from '../../support/outage.js';
+import { failureOf, numbered, uniqueName, until, useStage, vhost } from '../../support/stage.js';
 
-useVhost();
+const setup = useStage();
 
 describeBothApis((api) => {
   test('state follows the connection, and is current in each listener', async () => {
-    const { connection, bounce, until } = await behindProxy(api);
+    const { connection, bounce, until } = await setup().outage(api);
     const states = [`${connection.state} at first`];
     for (const event of ['lost', 'recovered', 'closed'] as const) {
       connection.on(event, () => void states.push(`${connection.state} when ${event}`));
@@ -40,7 +30,7 @@ describeBothApis((api) => {
   });
 
   test('stats() counts messages, through a recovery', async () => {
-    const { connection, channel, queue, bounce, collect, until } = await behindProxy(api);
+    const { connection, channel, queue, bounce, collect, until } = await setup().outage(api);
     const zero = { published: 0, confirmed: 0, delivered: 0, acked: 0, recoveries: 0 };
     const first = connection.stats();
     for (const body of numbered(5)) await channel.basic_publish('', queue, body);
@@ -66,7 +56,7 @@ describeBothApis((api) => {
   });
 
   test('stats() does not count a refused publish as confirmed, or as in flight', async () => {
-    const { connection, channel } = await behindProxy(api);
+    const { connection, channel } = await setup().outage(api);
     const full = uniqueName();
     const table = { 'x-max-length': 0, 'x-overflow': 'reject-publish' };
     await channel.queue_declare(full, { durable: true, arguments: table });
@@ -78,7 +68,7 @@ describeBothApis((api) => {
   });
 
   test('a listener from once() is called once, and off() removes it', async () => {
-    const { connection, bounce } = await behindProxy(api);
+    const { connection, bounce } = await setup().outage(api);
     const heard: string[] = [];
     const removed = () => void heard.push('removed');
     expect(connection.once('lost', (error) => void heard.push(error.name))).toBe(connection);
@@ -89,7 +79,7 @@ describeBothApis((api) => {
   });
 
   test('connect_failed has the error of each attempt, and the seconds until the next', async () => {
-    const { connection, cut, mend, until } = await behindProxy(api);
+    const { connection, cut, mend, until } = await setup().outage(api);
     const failures: [Error, number | null][] = [];
     connection.on('connect_failed', (...failure) => void failures.push(failure));
     await cut();
@@ -156,7 +146,7 @@ describe('in the promise API', () => {
   }
 
   test('events.once() waits for an event, and can be aborted', async () => {
-    const { connection, proxy } = await behindProxy(api);
+    const { connection, proxy } = await setup().outage(api);
     const [lost, recovered] = [once(connection, 'lost'), once(connection, 'recovered')];
     proxy.reset();
     expect([await lost, await recovered]).toEqual([[expect.any(exceptions.StreamLostError)], []]);
@@ -167,7 +157,7 @@ describe('in the promise API', () => {
   });
 
   test('stats() has the publishes that await a confirm as in flight', async () => {
-    const { connection, channel, queue, proxy } = await behindProxy(api);
+    const { connection, channel, queue, proxy } = await setup().outage(api);
     await channel.basic_publish('', queue, '');
     proxy.black_hole();
     const publishes = numbered(3).map((body) => channel.basic_publish('', queue, body));
@@ -178,7 +168,7 @@ describe('in the promise API', () => {
   });
 
   test('a background connection is there before its broker, and calls wait for it', async () => {
-    const proxy = await proxyTo();
+    const proxy = await setup().startProxy();
     proxy.refuse();
     const connection = await inBackground(proxy.url);
     const events: string[] = [];
@@ -205,7 +195,7 @@ describe('in the promise API', () => {
   });
 
   test.for(['close', 'drain'] as const)('%s() ends a background connect', async (end) => {
-    const proxy = await proxyTo();
+    const proxy = await setup().startProxy();
     proxy.refuse();
     const connection = await inBackground(proxy.url);
     await once(connection, 'connect_failed');

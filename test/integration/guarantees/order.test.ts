@@ -4,32 +4,20 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { exceptions, type AsyncChannel, type AsyncConnection } from 'pika-ts';
 import { frame, spec } from 'pika-ts/codec';
 import { describe, expect, test, type TestContext } from 'vitest';
-import {
-  describeBothApis,
-  failureOf as failureOfCall,
-  takeAll,
-  uniqueName,
-  useVhost,
-} from '../../support/both-apis.js';
-import {
-  behindFrameProxy,
-  consumeInto,
-  FROM_FIRST,
-  QUORUM,
-  STREAM,
-} from '../../support/guarantees.js';
-import { behindProxy, bodiesOf, QUICK } from '../../support/outage.js';
+import { describeBothApis, takeAll } from '../../support/both-apis.js';
+import { consumeInto, FROM_FIRST, QUORUM, STREAM } from '../../support/guarantees.js';
+import { bodiesOf, QUICK } from '../../support/outage.js';
 import {
   failureOf,
   gate,
   nextEvent,
   numbered,
+  uniqueName,
   until,
   useStage,
   watched,
-} from '../../support/service.js';
+} from '../../support/stage.js';
 
-useVhost();
 const setup = useStage();
 const SINGLE_ACTIVE = { 'x-single-active-consumer': true };
 type Stop = (channel: AsyncChannel, connection: AsyncConnection) => Promise<unknown>;
@@ -407,7 +395,7 @@ describe.concurrent('a drain in an outage', () => {
     proxy.refuse();
     proxy.reset();
     await nextEvent(connection, 'lost');
-    const published = failureOf(channel.basic_publish('', queue, 'waiting'));
+    const published = watched(channel.basic_publish('', queue, 'waiting')).promise;
     return { stage, queue, connection, channel, proxy, published };
   }
 
@@ -419,7 +407,7 @@ describe.concurrent('a drain in an outage', () => {
       await delay(100);
       rig.proxy.restore();
       await drained;
-      expect(await rig.published).toBe('It did not fail');
+      await rig.published;
       expect(await takeAll(await rig.stage.side(), rig.queue)).toEqual(['waiting']);
     },
   );
@@ -428,7 +416,7 @@ describe.concurrent('a drain in an outage', () => {
     const { connection, published } = await cutOff(t);
     const failure = await failureOf(connection.drain({ timeout: 0.1 }));
     expect(failure).toBeInstanceOf(exceptions.CallTimeout);
-    expect(await published).toBeInstanceOf(exceptions.PublishNotSent);
+    expect(await failureOf(published)).toBeInstanceOf(exceptions.PublishNotSent);
     expect(connection.is_closed).toBe(true);
   });
 });
@@ -475,7 +463,7 @@ describeBothApis((api) => {
   ] as const)(
     'a stream consumer from %s that has had no message gets just those of an outage',
     async ([, keywords]) => {
-      const { channel, cut, mend, feed, until } = await behindProxy(api);
+      const { channel, cut, mend, feed, until } = await setup().outage(api);
       const stream = uniqueName();
       await channel.queue_declare(stream, { durable: true, arguments: STREAM });
       await channel.basic_qos({ prefetch_count: 100 });
@@ -491,7 +479,7 @@ describeBothApis((api) => {
   );
 
   test("a stream's end is found even if the broker is late with its last chunk", async () => {
-    const { wire, channel, events, feed, until } = await behindFrameProxy(api);
+    const { wire, channel, events, feed, until } = await setup().wiretap(api);
     const stream = uniqueName();
     await channel.queue_declare(stream, { durable: true, arguments: STREAM });
     await feed(stream, 'from before it subscribed');
@@ -504,7 +492,7 @@ describeBothApis((api) => {
   });
 
   test("a consumer of another connection's stream that has had no message misses no outage", async () => {
-    const { channel, outside, cut, mend, feed, until } = await behindProxy(api);
+    const { channel, outside, cut, mend, feed, until } = await setup().outage(api);
     const stream = uniqueName();
     await outside.queue_declare(stream, { durable: true, arguments: STREAM });
     await channel.basic_qos({ prefetch_count: 100 });
@@ -518,12 +506,14 @@ describeBothApis((api) => {
   });
 
   test('a consumer of an empty stream misses nothing while its channel reopens', async () => {
-    const { channel, feed, until } = await behindProxy(api, { recovery: { initial_delay: 0.3 } });
+    const { channel, feed, until } = await setup().outage(api, {
+      recovery: { initial_delay: 0.3 },
+    });
     const stream = uniqueName();
     await channel.queue_declare(stream, { durable: true, arguments: STREAM });
     await channel.basic_qos({ prefetch_count: 100 });
     const bodies = await consumeInto(channel, stream);
-    await failureOfCall(() => channel.queue_purge('missing'));
+    await failureOf(() => channel.queue_purge('missing'));
     await feed(stream, 'meanwhile');
     await channel.basic_publish('', stream, 'last');
     await until(() => bodies.includes('last'));
@@ -533,7 +523,7 @@ describeBothApis((api) => {
   test.for(['channel', 'connection'] as const)(
     "closing a single active consumer's %s hands its backlog over in order",
     async (scope) => {
-      const rig = await behindProxy(api);
+      const rig = await setup().outage(api);
       const { channel, outside, feed } = rig;
       const queue = uniqueName();
       await channel.queue_declare(queue, { durable: true, arguments: SINGLE_ACTIVE });
@@ -553,7 +543,7 @@ describeBothApis((api) => {
   // RabbitMQ 4.3 cancels a consumer whose ack is overdue. If it subscribes again under the same
   // tag, the late ack settles one of the new subscription's messages.
   test('after an ack timeout, a consumer has a new tag on the wire and its old one here', async () => {
-    const { wire, channel, queue, feed, until, look } = await behindFrameProxy(api);
+    const { wire, channel, queue, feed, until, look } = await setup().wiretap(api);
     const deliveries: { consumer_tag: string; delivery_tag: number }[] = [];
     await channel.basic_qos({ prefetch_count: 1 });
     await channel.basic_consume(queue, (_, method) => void deliveries.push(method), {
@@ -576,7 +566,7 @@ describeBothApis((api) => {
   });
 
   test("a nack or a reject of a stream's message only asks for more", async () => {
-    const { channel, events, collect, feed, until } = await behindProxy(api);
+    const { channel, events, collect, feed, until } = await setup().outage(api);
     const stream = uniqueName();
     await channel.queue_declare(stream, { durable: true, arguments: STREAM });
     await channel.basic_qos({ prefetch_count: 1 });

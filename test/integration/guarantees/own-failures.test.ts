@@ -2,25 +2,11 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { AsyncChannel, AsyncConnection } from 'pika-ts';
 import { describe, expect, test, type TestContext } from 'vitest';
-import {
-  describeBothApis,
-  failureOf as failureOfCall,
-  takeAll,
-  uniqueName,
-  useVhost,
-} from '../../support/both-apis.js';
+import { describeBothApis, takeAll } from '../../support/both-apis.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
-import {
-  behindFrameProxy,
-  deadLettersTo,
-  FROM_FIRST,
-  QUORUM,
-  STREAM,
-} from '../../support/guarantees.js';
-import { behindProxy } from '../../support/outage.js';
-import { failureOf, gate, numbered, until, useStage } from '../../support/service.js';
+import { deadLettersTo, FROM_FIRST, QUORUM, STREAM } from '../../support/guarantees.js';
+import { failureOf, gate, numbered, uniqueName, until, useStage } from '../../support/stage.js';
 
-useVhost();
 const setup = useStage();
 const never = () => new Promise<void>(() => {});
 
@@ -238,7 +224,7 @@ describe.concurrent('the message that stops a consumer is rejected, and the back
 
 describeBothApis((api) => {
   test('a prefetch keyword limits its own consumer alone, after a recovery too', async () => {
-    const { channel, queue, bounce, collect, feed, until, look } = await behindProxy(api);
+    const { channel, queue, bounce, collect, feed, until, look } = await setup().outage(api);
     const [looped, later] = [uniqueName(), uniqueName()];
     for (const name of [looped, later]) await channel.queue_declare(name, { durable: true });
     for (const name of [queue, looped, later]) await feed(name, ...numbered(10));
@@ -259,14 +245,14 @@ describeBothApis((api) => {
   test('a prefetch that is no count is refused by name', async () => {
     const { channel, queue } = await api.open();
     for (const prefetch of [-1, 1.5, 65536, '5', NaN] as number[]) {
-      const error = await failureOfCall(() => channel.basic_consume(queue, () => {}, { prefetch }));
+      const error = await failureOf(() => channel.basic_consume(queue, () => {}, { prefetch }));
       expect(error.message).toContain('prefetch');
     }
     expect([channel.is_open, channel.consumer_tags]).toEqual([true, []]);
   });
 
   test.runIf(api.blocks)('without a prefetch, no limit is sent', async () => {
-    const { wire, queue, collect } = await behindFrameProxy(api);
+    const { wire, queue, collect } = await setup().wiretap(api);
     await collect(queue);
     expect(await wire.sent('Basic.Qos', 'Basic.Consume')).toMatchObject([{ queue }]);
   });

@@ -4,12 +4,20 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { exceptions, PlainCredentials } from 'pika-ts';
 import { startRabbitMQ, type RabbitMQ } from 'pika-ts/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Api, failureOf, takeAll, uniqueName } from '../../support/both-apis.js';
+import { Api, takeAll } from '../../support/both-apis.js';
 import { consumeInto, FROM_FIRST, STREAM } from '../../support/guarantees.js';
-import { behindProxy } from '../../support/outage.js';
-import { gate, numbered, until, watched } from '../../support/service.js';
+import {
+  failureOf,
+  gate,
+  numbered,
+  uniqueName,
+  until,
+  useStage,
+  watched,
+} from '../../support/stage.js';
 
 const SIGNING_KEY = randomUUID();
+const setup = useStage();
 let broker: RabbitMQ;
 
 beforeAll(async () => {
@@ -52,7 +60,7 @@ test.for(['blocking', 'promise'] as const)(
       const expires_in = issuer.expiry - Date.now() / 1000;
       return new PlainCredentials('', tokenUntil(issuer.expiry), { expires_in });
     };
-    const rig = await behindProxy(new Api(name), { credentials }, broker.url);
+    const rig = await setup().outage(new Api(name), { credentials }, broker.url);
     const { channel, queue, events, feed, until } = rig;
     const bodies = await consumeInto(channel, queue);
     issuer.isAway = true;

@@ -1,14 +1,13 @@
 // A process that lost its work never exits with 0 in silence, and what else only a whole program shows.
 import { startFaultProxy } from 'pika-ts/testing';
 import { describe, expect, test, type TestContext } from 'vitest';
-import { takeAll, useVhost, vhost } from '../../support/both-apis.js';
+import { takeAll } from '../../support/both-apis.js';
 import { runScript } from '../../support/child.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
 import { newUser } from '../../support/guarantees.js';
 import { QUICK } from '../../support/outage.js';
-import { useStage } from '../../support/service.js';
+import { useStage, vhost } from '../../support/stage.js';
 
-useVhost();
 const setup = useStage();
 const MIB = 1024 * 1024;
 

@@ -5,7 +5,7 @@ import * as pika from 'pika-ts';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { createVhost, type TestVhost } from '../../support/broker.js';
 import { runScript } from '../../support/child.js';
-import { gate, watched } from '../../support/service.js';
+import { gate, watched } from '../../support/stage.js';
 
 // The clock can be replaced only in the source, not in the build.
 vi.mock('pika-ts', () => import('../../../src/index.js'));

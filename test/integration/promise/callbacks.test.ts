@@ -8,7 +8,7 @@ import {
   onBothTransports,
   until,
   watched,
-} from '../../support/service.js';
+} from '../../support/stage.js';
 
 onBothTransports((setup) => {
   test('callbacks run from basic_consume on, awaited one at a time and in order', async (t) => {

@@ -1,7 +1,7 @@
 // The clock is fake here, so these tests run one at a time.
 import * as pika from 'pika-ts';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { failureOf, gate, nextEvent, useStage, watched } from '../../support/service.js';
+import { failureOf, gate, nextEvent, useStage, watched } from '../../support/stage.js';
 
 // The clock can be replaced only in the source, not in the build.
 vi.mock('pika-ts', () => import('../../../src/index.js'));

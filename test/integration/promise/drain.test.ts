@@ -7,7 +7,7 @@ import {
   onBothTransports,
   until,
   watched,
-} from '../../support/service.js';
+} from '../../support/stage.js';
 
 onBothTransports((setup) => {
   /** Three callbacks and a loop's body are running, and wait for `release`. */

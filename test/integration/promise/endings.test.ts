@@ -1,7 +1,7 @@
 // A consumer never ends silently.
 import { exceptions, type AsyncChannel } from 'pika-ts';
 import { describe, expect, test } from 'vitest';
-import { failureOf, gate, onBothTransports } from '../../support/service.js';
+import { failureOf, gate, onBothTransports } from '../../support/stage.js';
 
 /** Each starts a consumer, and gives the promise through which its end comes. */
 const consumers = {

@@ -1,7 +1,7 @@
 import { getEventListeners } from 'node:events';
 import * as pika from 'pika-ts';
 import { expect, test } from 'vitest';
-import { failureOf, hasChannels, onBothTransports, until } from '../../support/service.js';
+import { failureOf, hasChannels, onBothTransports, until } from '../../support/stage.js';
 
 const { CallTimeout } = pika.exceptions;
 

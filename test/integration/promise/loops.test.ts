@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { failureOf, gate, numbered, onBothTransports, until } from '../../support/service.js';
+import { failureOf, gate, numbered, onBothTransports, until } from '../../support/stage.js';
 
 onBothTransports((setup) => {
   test.for([false, true])('break cancels and requeues (auto_ack: %s)', async (auto_ack, t) => {

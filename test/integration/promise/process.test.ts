@@ -1,6 +1,6 @@
 // What only a whole program shows: its heartbeats, its memory and its exit.
 import { expect, test } from 'vitest';
-import { onBothTransports } from '../../support/service.js';
+import { onBothTransports } from '../../support/stage.js';
 
 const MIB = 1024 * 1024;
 

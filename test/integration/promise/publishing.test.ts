@@ -1,7 +1,7 @@
 import { connect, type Socket } from 'node:net';
 import { exceptions } from 'pika-ts';
 import { expect, test } from 'vitest';
-import { failureOf, onBothTransports, watched } from '../../support/service.js';
+import { failureOf, onBothTransports, watched } from '../../support/stage.js';
 import { serve } from '../../unit/transport/loopback.js';
 
 const MIB = 1024 * 1024;

@@ -1,6 +1,6 @@
 import type { AsyncChannel, FieldValue } from 'pika-ts';
 import { expect, test } from 'vitest';
-import { gate, numbered, onBothTransports, until } from '../../support/service.js';
+import { gate, numbered, onBothTransports, until } from '../../support/stage.js';
 
 /** Reads a stream until the body `last`, and leaves the loop. */
 async function read(channel: AsyncChannel, queue: string, offset: FieldValue, last: string) {

@@ -1,6 +1,6 @@
 import { exceptions } from 'pika-ts';
 import { expect, test } from 'vitest';
-import { gate, onBothTransports, until } from '../../support/service.js';
+import { gate, onBothTransports, until } from '../../support/stage.js';
 
 onBothTransports((setup) => {
   test('an ack belongs to the transaction that it was made in, awaited or not', async (t) => {

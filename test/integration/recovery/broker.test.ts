@@ -2,17 +2,19 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import * as pika from 'pika-ts';
 import { startRabbitMQ, type RabbitMQ } from 'pika-ts/testing';
-import { Api, failureOf, takeAll, uniqueName } from '../../support/both-apis.js';
-import { behindProxy, bodiesOf } from '../../support/outage.js';
+import { Api, takeAll } from '../../support/both-apis.js';
+import { bodiesOf } from '../../support/outage.js';
+import { failureOf, uniqueName, useStage } from '../../support/stage.js';
 
+const setup = useStage();
 let broker: RabbitMQ;
 
 beforeAll(async () => void (broker = await startRabbitMQ()), 240_000);
 afterAll(() => broker.stop());
 
 const both = async () => [
-  await behindProxy(new Api('blocking'), {}, broker.url),
-  await behindProxy(new Api('promise'), {}, broker.url),
+  await setup().outage(new Api('blocking'), {}, broker.url),
+  await setup().outage(new Api('promise'), {}, broker.url),
 ];
 
 test(

@@ -1,16 +1,17 @@
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import { describeBothApis, failureOf, useVhost, vhost } from '../../support/both-apis.js';
-import { behindProxy, bodiesOf, proxyTo, QUICK } from '../../support/outage.js';
+import { describeBothApis } from '../../support/both-apis.js';
+import { bodiesOf, QUICK } from '../../support/outage.js';
+import { failureOf, useStage, vhost } from '../../support/stage.js';
 
 const { exceptions } = pika;
 
-useVhost();
+const setup = useStage();
 
 describeBothApis((api) => {
   test('after a reset the same objects work, and the events come in order', async () => {
     const { connection, channel, queue, events, cut, mend, collect, until, look } =
-      await behindProxy(api);
+      await setup().outage(api);
     const received = await collect();
     await cut();
     expect([connection.is_open, channel.is_open, events.recovered]).toEqual([true, true, []]);
@@ -22,7 +23,7 @@ describeBothApis((api) => {
   });
 
   test('a silent link is noticed, and its exclusive consumer comes back', async () => {
-    const { proxy, queue, events, collect, until, mend, feed } = await behindProxy(api, {
+    const { proxy, queue, events, collect, until, mend, feed } = await setup().outage(api, {
       heartbeat: 2,
     });
     const received = await collect(queue, { exclusive: true });
@@ -35,7 +36,7 @@ describeBothApis((api) => {
   });
 
   test('a forced close is mended', async () => {
-    const { queue, events, collect, until, feed } = await behindProxy(api);
+    const { queue, events, collect, until, feed } = await setup().outage(api);
     const received = await collect();
     await vhost.close_connections();
     await until(() => events.recovered.length > 0);
@@ -46,7 +47,11 @@ describeBothApis((api) => {
   });
 
   test('it moves through the host list', async () => {
-    const proxies = [await proxyTo(), await proxyTo(), await proxyTo()] as const;
+    const proxies = [
+      await setup().startProxy(),
+      await setup().startProxy(),
+      await setup().startProxy(),
+    ] as const;
     const connection = await api.connect(
       proxies.map(({ url }) => url),
       { recovery: QUICK },
@@ -60,7 +65,7 @@ describeBothApis((api) => {
   });
 
   test('a call in an outage waits for its deadline, or for the recovery', async () => {
-    const { channel, queue, proxy, cut } = await behindProxy(api);
+    const { channel, queue, proxy, cut } = await setup().outage(api);
     await cut();
     const error = await failureOf(() => channel.queue_purge(queue, { timeout: 0.1 }));
     expect(error).toBeInstanceOf(exceptions.CallTimeout);
@@ -71,7 +76,7 @@ describeBothApis((api) => {
 
   if (api.blocks) {
     test('outage_timeout limits a call that has no timeout', async () => {
-      const { channel, queue, cut } = await behindProxy(api, {
+      const { channel, queue, cut } = await setup().outage(api, {
         recovery: { ...QUICK, outage_timeout: 0.1 },
       });
       await cut();
@@ -85,7 +90,7 @@ describeBothApis((api) => {
     const user = `${vhost.name}-${api.name}-revoked`;
     await vhost.add_user(user, 'first');
     const credentials = new pika.PlainCredentials(user, 'first');
-    const { connection, proxy, events, cut, until } = await behindProxy(api, {
+    const { connection, proxy, events, cut, until } = await setup().outage(api, {
       credentials,
       recovery: { ...QUICK, outage_timeout: 0.5 },
     });
@@ -104,7 +109,7 @@ describeBothApis((api) => {
   test('a credentials function is asked on each attempt', async () => {
     const passwords = ['guest', 'stale', 'guest'];
     const credentials = () => new pika.PlainCredentials('guest', passwords.shift()!);
-    const { proxy, events, until } = await behindProxy(api, { credentials });
+    const { proxy, events, until } = await setup().outage(api, { credentials });
     proxy.reset();
     await until(() => events.recovered.length > 0);
     expect([passwords, proxy.accepted_count]).toEqual([[], 3]);
@@ -116,7 +121,7 @@ describeBothApis((api) => {
       asked++;
       return new pika.PlainCredentials({ username: 'guest', password: 'guest', expires_in: 0.1 });
     };
-    const { channel, queue, proxy, until } = await behindProxy(api, { credentials });
+    const { channel, queue, proxy, until } = await setup().outage(api, { credentials });
     await until(() => asked > 3);
     await channel.queue_purge(queue);
     expect(proxy.accepted_count).toBe(1);

@@ -1,19 +1,14 @@
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import {
-  describeBothApis,
-  failureOf,
-  takeOne,
-  uniqueName,
-  useVhost,
-} from '../../support/both-apis.js';
-import { ALWAYS_CANCELLED, behindProxy, bodiesOf } from '../../support/outage.js';
+import { describeBothApis, takeOne } from '../../support/both-apis.js';
+import { ALWAYS_CANCELLED, bodiesOf } from '../../support/outage.js';
+import { failureOf, uniqueName, useStage } from '../../support/stage.js';
 
-useVhost();
+const setup = useStage();
 
 describeBothApis((api) => {
   test('each consumer gets back the prefetch that it started with', async () => {
-    const { channel, queue, bounce, collect, feed, until, look } = await behindProxy(api);
+    const { channel, queue, bounce, collect, feed, until, look } = await setup().outage(api);
     const other = uniqueName();
     await channel.queue_declare(other, { durable: true });
     await channel.basic_qos({ prefetch_count: 1 });
@@ -35,7 +30,8 @@ describeBothApis((api) => {
   });
 
   test('tags keep rising, and a stale ack settles nothing', async () => {
-    const { channel, queue, events, bounce, collect, feed, until, look } = await behindProxy(api);
+    const { channel, queue, events, bounce, collect, feed, until, look } =
+      await setup().outage(api);
     const received = await collect(queue, { prefetch: 2 });
     await feed(queue, 'a', 'b');
     await until(() => received.length === 2);
@@ -59,7 +55,7 @@ describeBothApis((api) => {
   });
 
   test("basic_get's tags rise too", async () => {
-    const { channel, queue, bounce, feed, look, until } = await behindProxy(api);
+    const { channel, queue, bounce, feed, look, until } = await setup().outage(api);
     await feed(queue, 'a');
     const first = await takeOne(channel, queue, false);
     await bounce();
@@ -71,7 +67,7 @@ describeBothApis((api) => {
   });
 
   test('a stream goes on after the last offset that was handed over', async () => {
-    const { channel, bounce, cut, mend, collect, feed, until } = await behindProxy(api);
+    const { channel, bounce, cut, mend, collect, feed, until } = await setup().outage(api);
     const stream = uniqueName();
     await channel.queue_declare(stream, { durable: true, arguments: { 'x-queue-type': 'stream' } });
     await channel.basic_qos({ prefetch_count: 10 });
@@ -88,7 +84,7 @@ describeBothApis((api) => {
   });
 
   test('a channel that the broker closed reads as closed, frees its number, and reopens', async () => {
-    const { connection, channel, queue } = await behindProxy(api);
+    const { connection, channel, queue } = await setup().outage(api);
     const number = channel.channel_number;
     expect(await failureOf(() => channel.queue_purge('missing'))).toMatchObject({
       reply_code: 404,
@@ -101,7 +97,7 @@ describeBothApis((api) => {
   });
 
   test('with consumers it reopens by itself, and an ack resets the count of closes', async () => {
-    const { channel, queue, collect, feed, until } = await behindProxy(api);
+    const { channel, queue, collect, feed, until } = await setup().outage(api);
     const received = await collect();
     for (let round = 0; round < 4; round++) {
       await feed(queue, `${round}`);
@@ -115,7 +111,7 @@ describeBothApis((api) => {
   });
 
   test('three closes in a row that return its message end a consumer with the error', async () => {
-    const { channel, queue, feed } = await behindProxy(api);
+    const { channel, queue, feed } = await setup().outage(api);
     await feed(queue, 'never acked');
     const error = await failureOf(async () => {
       const loop = channel.consume(queue);
@@ -131,7 +127,7 @@ describeBothApis((api) => {
   });
 
   test('an auto-delete queue that went with its channel is declared again', async () => {
-    const { channel, collect, until } = await behindProxy(api, {
+    const { channel, collect, until } = await setup().outage(api, {
       recovery: { initial_delay: 0.2 },
     });
     const { queue } = (await channel.queue_declare('', { exclusive: true, auto_delete: true }))
@@ -147,7 +143,7 @@ describeBothApis((api) => {
   });
 
   test('a consumer that the broker cancels subscribes again if its queue is back', async () => {
-    const { queue, proxy, outside, collect, feed, until } = await behindProxy(api);
+    const { queue, proxy, outside, collect, feed, until } = await setup().outage(api);
     const received = await collect(queue, ALWAYS_CANCELLED);
     // The cancel is held back until the queue is there again.
     proxy.black_hole();
@@ -160,7 +156,7 @@ describeBothApis((api) => {
   });
 
   test('or ends with an error, and the queue is not brought back', async () => {
-    const { channel, queue, outside, bounce, look } = await behindProxy(api);
+    const { channel, queue, outside, bounce, look } = await setup().outage(api);
     const loop = channel.consume(queue, { inactivity_timeout: 0.01 });
     await loop.next();
     await outside.queue_delete(queue);

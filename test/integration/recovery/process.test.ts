@@ -1,10 +1,10 @@
 // What an outage does to the life of a program.
 import { describe, test } from 'vitest';
 import { startFaultProxy } from 'pika-ts/testing';
-import { uniqueName, useVhost, vhost } from '../../support/both-apis.js';
+import { uniqueName, useStage, vhost } from '../../support/stage.js';
 import { runScript } from '../../support/child.js';
 
-useVhost();
+useStage();
 
 describe.for([
   [

@@ -1,23 +1,17 @@
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import {
-  describeBothApis,
-  failureOf,
-  takeAll,
-  takeOne,
-  uniqueName,
-  useVhost,
-} from '../../support/both-apis.js';
-import { behindProxy, QUICK } from '../../support/outage.js';
+import { describeBothApis, takeAll, takeOne } from '../../support/both-apis.js';
+import { QUICK } from '../../support/outage.js';
+import { failureOf, uniqueName, useStage } from '../../support/stage.js';
 
 const { NackError, PublishNotSent, PublishOutcomeUnknown, TransactionAborted, UnroutableError } =
   pika.exceptions;
 
-useVhost();
+const setup = useStage();
 
 describeBothApis((api) => {
   async function loseInFlight(republish: boolean) {
-    const rig = await behindProxy(api, { recovery: { ...QUICK, republish } });
+    const rig = await setup().outage(api, { recovery: { ...QUICK, republish } });
     const { channel, queue, proxy } = rig;
     await channel.basic_publish('', queue, 'before');
     proxy.black_hole();
@@ -30,7 +24,7 @@ describeBothApis((api) => {
   }
 
   test('confirm mode comes back, with its three answers', async () => {
-    const { channel, bounce } = await behindProxy(api);
+    const { channel, bounce } = await setup().outage(api);
     const full = uniqueName();
     const limit = { 'x-max-length': 1, 'x-overflow': 'reject-publish' };
     await channel.queue_declare(full, { durable: true, arguments: limit });
@@ -59,7 +53,7 @@ describeBothApis((api) => {
   });
 
   test('a publish that times out in an outage is never sent', async () => {
-    const { channel, queue, cut, mend } = await behindProxy(api);
+    const { channel, queue, cut, mend } = await setup().outage(api);
     await cut();
     const error = await failureOf(() =>
       channel.basic_publish('', queue, 'late', { timeout: 0.05 }),
@@ -72,7 +66,7 @@ describeBothApis((api) => {
   // A blocking publish waits its turn, so it never holds more than one message.
   if (!api.blocks) {
     test('publishes wait out an outage, up to max_buffered_bytes', async () => {
-      const { channel, queue, proxy, cut, publishAround } = await behindProxy(api, {
+      const { channel, queue, proxy, cut, publishAround } = await setup().outage(api, {
         max_buffered_bytes: 250_000,
       });
       await channel.confirm_delivery();
@@ -85,7 +79,7 @@ describeBothApis((api) => {
   }
 
   test('a refused publish gets the error if it is alone; several are unknown, and none is replayed', async () => {
-    const { channel, queue, proxy, events, publishAround } = await behindProxy(api, {
+    const { channel, queue, proxy, events, publishAround } = await setup().outage(api, {
       recovery: { ...QUICK, republish: true },
     });
     const error = await failureOf(() => channel.basic_publish('missing', queue, 'alone'));
@@ -101,7 +95,7 @@ describeBothApis((api) => {
   });
 
   test('a cut transaction fails at commit with none of it done, and the next one works', async () => {
-    const { channel, queue, bounce } = await behindProxy(api);
+    const { channel, queue, bounce } = await setup().outage(api);
     await channel.tx_select();
     await channel.basic_publish('', queue, 'first half');
     await bounce();
@@ -115,7 +109,7 @@ describeBothApis((api) => {
   });
 
   test('a stale ack cuts its transaction', async () => {
-    const { channel, queue, bounce, feed } = await behindProxy(api);
+    const { channel, queue, bounce, feed } = await setup().outage(api);
     await feed(queue, 'input');
     await channel.tx_select();
     const { method } = await takeOne(channel, queue, false);

@@ -1,20 +1,14 @@
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
-import {
-  describeBothApis,
-  failureOf,
-  takeAll,
-  uniqueName,
-  useVhost,
-  vhost,
-} from '../../support/both-apis.js';
-import { behindProxy, bodiesOf } from '../../support/outage.js';
+import { describeBothApis, takeAll } from '../../support/both-apis.js';
+import { bodiesOf } from '../../support/outage.js';
+import { failureOf, uniqueName, useStage, vhost } from '../../support/stage.js';
 
-useVhost();
+const setup = useStage();
 
 describeBothApis((api) => {
   test('exchanges, queues and bindings come back, also those of a closed channel', async () => {
-    const { connection, queue, outside, cut, mend } = await behindProxy(api);
+    const { connection, queue, outside, cut, mend } = await setup().outage(api);
     const [front, back] = [uniqueName(), uniqueName()];
     const declaring = await connection.channel();
     await declaring.exchange_declare(front, 'fanout');
@@ -35,7 +29,7 @@ describeBothApis((api) => {
   });
 
   test('a hand-written RPC client keeps its server-named reply queue', async () => {
-    const { channel, queue, outside, bounce, collect, until } = await behindProxy(api);
+    const { channel, queue, outside, bounce, collect, until } = await setup().outage(api);
     await outside.basic_consume(queue, async (server, method, { reply_to }, body) => {
       server.basic_ack(method.delivery_tag);
       await server.basic_publish('', reply_to!, `re: ${body}`);
@@ -55,7 +49,7 @@ describeBothApis((api) => {
   });
 
   test('a server-named queue that outlives the connection keeps its messages', async () => {
-    const { channel, bounce } = await behindProxy(api);
+    const { channel, bounce } = await setup().outage(api);
     const { queue } = (await channel.queue_declare('', { durable: true })).method;
     await channel.basic_publish('', queue, 'kept');
     await bounce();
@@ -63,7 +57,7 @@ describeBothApis((api) => {
   });
 
   test('what was deleted, unbound or auto-deleted stays gone', async () => {
-    const { channel, queue, outside, bounce, collect, look } = await behindProxy(api);
+    const { channel, queue, outside, bounce, collect, look } = await setup().outage(api);
     const [deleted, fleeting] = [uniqueName(), uniqueName()];
     await channel.queue_declare(deleted, { durable: true });
     await channel.exchange_declare(deleted);
@@ -91,7 +85,7 @@ describeBothApis((api) => {
 
   test('an exclusive queue that is still locked is waited for', async () => {
     const { channel, proxy, outside, events, cut, mend, collect, look, until } =
-      await behindProxy(api);
+      await setup().outage(api);
     const locked = uniqueName();
     await channel.queue_declare(locked, { exclusive: true });
     const received = await collect(locked);
@@ -114,7 +108,7 @@ describeBothApis((api) => {
     const user = `${vhost.name}-${api.name}`;
     await vhost.add_user(user, 'password');
     const credentials = new pika.PlainCredentials(user, 'password');
-    const { channel, queue, events, cut, mend } = await behindProxy(api, { credentials });
+    const { channel, queue, events, cut, mend } = await setup().outage(api, { credentials });
     const loop = channel.consume(queue, { inactivity_timeout: 0.01 });
     await loop.next();
     await cut();
@@ -129,7 +123,7 @@ describeBothApis((api) => {
   });
 
   test('a declaration that now conflicts is reported once, and the rest comes back', async () => {
-    const { channel, queue, outside, events, cut, mend, bounce, look } = await behindProxy(api);
+    const { channel, queue, outside, events, cut, mend, bounce, look } = await setup().outage(api);
     const other = uniqueName();
     await channel.queue_declare(other, { durable: true });
     await cut();

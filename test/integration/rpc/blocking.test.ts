@@ -1,7 +1,7 @@
 // A blocking call serves the connection's callbacks, so one connection can play both sides.
 import { BlockingRpcClient, BlockingRpcServer, exceptions, RpcClient } from 'pika-ts';
 import { describe, expect, test, vi } from 'vitest';
-import { uniqueName, useStage } from '../../support/service.js';
+import { uniqueName, useStage } from '../../support/stage.js';
 
 const setup = useStage();
 

@@ -11,7 +11,7 @@ import {
   uniqueName,
   until,
   useStage,
-} from '../../support/service.js';
+} from '../../support/stage.js';
 
 const setup = useStage();
 

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { BlockingRpcClient, BlockingRpcServer, exceptions, RpcClient, RpcServer } from 'pika-ts';
 import { describe, expect, test, type TestContext } from 'vitest';
 import { runPython } from '../../support/python.js';
-import { useStage } from '../../support/service.js';
+import { useStage } from '../../support/stage.js';
 
 const PEER = fileURLToPath(new URL('peer.py', import.meta.url));
 const setup = useStage();

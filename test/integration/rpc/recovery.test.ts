@@ -9,7 +9,7 @@ import {
   uniqueName,
   until,
   useStage,
-} from '../../support/service.js';
+} from '../../support/stage.js';
 
 const { BlockingRpcClient, BlockingRpcServer, exceptions, RpcClient, RpcServer } = pika;
 const setup = useStage();

@@ -8,7 +8,7 @@ import {
   uniqueName,
   until,
   watched,
-} from '../../support/service.js';
+} from '../../support/stage.js';
 
 onBothTransports((setup) => {
   async function start(t: TestContext, handler: RpcHandler, keywords: RpcServerKeywords = {}) {

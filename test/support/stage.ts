@@ -1,24 +1,43 @@
-// What the tests of the promise API and of RPC share. A file has one virtual host, and each test
-// has queues of its own, so that tests can run side by side.
+// The fixture of the integration tests. A file has one virtual host, and each test has queues and
+// connections of its own, so that tests can run side by side.
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import * as pika from 'pika-ts';
 import { startFaultProxy } from 'pika-ts/testing';
-import { afterAll, beforeAll, describe, vi, type TestContext } from 'vitest';
+import {
+  afterAll,
+  beforeAll,
+  describe,
+  expect,
+  onTestFinished,
+  vi,
+  type TestContext,
+} from 'vitest';
+import { runProgram } from './blocking-program.js';
+import type { Api } from './both-apis.js';
 import { createVhost, type TestVhost } from './broker.js';
 import { runScript } from './child.js';
+import { startFrameProxy } from './frame-proxy.js';
+import { Outage, QUICK } from './outage.js';
 
 export type Stage = ReturnType<typeof stageOf>;
+type Context = Pick<TestContext, 'onTestFinished' | 'expect'>;
 type Setup = (context: TestContext) => Stage;
 
-/** Gives the function that sets up one test. */
-export function useStage(): (context: TestContext, defaults?: pika.ConnectKeywords) => Stage {
-  let vhost: TestVhost;
-  beforeAll(async () => void (vhost = await createVhost()));
+/** The virtual host that a file's tests share, once it has called `useStage()`. */
+export const vhost = {} as TestVhost;
+
+/**
+ * Call it once in a file. Gives the function that sets up one test. A concurrent test passes its
+ * context, since vitest cannot tell which test is calling.
+ */
+export function useStage() {
+  beforeAll(async () => void Object.assign(vhost, await createVhost()));
   afterAll(() => vhost.delete());
-  return (context, defaults = {}) => stageOf(vhost.url, context, defaults);
+  return (context: Context = { onTestFinished, expect }, defaults: pika.ConnectKeywords = {}) =>
+    stageOf(vhost.url, context, defaults);
 }
 
 /** Declares the same concurrent tests for the socket and for the I/O thread. */
@@ -29,7 +48,7 @@ export function onBothTransports(declare: (setup: Setup, io_thread: boolean) => 
   });
 }
 
-function stageOf(url: string, context: TestContext, defaults: pika.ConnectKeywords) {
+function stageOf(url: string, context: Context, defaults: pika.ConnectKeywords) {
   const { onTestFinished } = context;
   let observer: Promise<pika.AsyncChannel> | undefined;
   /** A channel on a connection of its own, which no fault touches. */
@@ -52,8 +71,8 @@ function stageOf(url: string, context: TestContext, defaults: pika.ConnectKeywor
     return { connection, channel: await connection.channel() };
   }
 
-  async function startProxy() {
-    const proxy = await startFaultProxy(url);
+  async function startProxy(target = url) {
+    const proxy = await startFaultProxy(target);
     onTestFinished(() => proxy.stop());
     return proxy;
   }
@@ -70,6 +89,29 @@ function stageOf(url: string, context: TestContext, defaults: pika.ConnectKeywor
     return { ready: method.message_count, consumers: method.consumer_count };
   }
 
+  async function queue(
+    bodies: Parameters<typeof fill>[1] = 0,
+    table: pika.FieldTable | null = null,
+  ) {
+    const name = uniqueName();
+    await (await side()).queue_declare({ queue: name, durable: true, arguments: table });
+    await fill(name, bodies);
+    return name;
+  }
+
+  /** Connects through `proxy`, and directly to `target` to look on. */
+  async function observed<Proxy extends { url: string }>(
+    api: Api,
+    proxy: Proxy,
+    keywords: pika.ConnectionKeywords,
+    target: string,
+  ) {
+    const { connection: observer, channel: outside } = await open({ io_thread: false }, target);
+    const connection = await api.connect(proxy.url, { recovery: QUICK, ...keywords }, context);
+    const channel = await connection.channel();
+    return new Outage(api, proxy, connection, channel, uniqueName(), observer, outside);
+  }
+
   return {
     url,
     side,
@@ -79,17 +121,42 @@ function stageOf(url: string, context: TestContext, defaults: pika.ConnectKeywor
     startProxy,
     fill,
     counts,
+    queue,
 
     async openThroughProxy(keywords: pika.ConnectKeywords = {}) {
       const proxy = await startProxy();
       return { proxy, ...(await open(keywords, proxy.url)) };
     },
 
-    async queue(bodies: Parameters<typeof fill>[1] = 0, table: pika.FieldTable | null = null) {
-      const queue = uniqueName();
-      await (await side()).queue_declare({ queue, durable: true, arguments: table });
-      await fill(queue, bodies);
-      return queue;
+    /**
+     * A recovering connection of either API behind a fault proxy, with a channel and a durable queue
+     * that it declared. `keywords` go to that connection.
+     */
+    async outage(api: Api, keywords: pika.ConnectionKeywords = {}, target = url) {
+      const proxy = await startProxy(target);
+      const rig = await observed(api, proxy, keywords, target);
+      await rig.channel.queue_declare(rig.queue, { durable: true });
+      return rig;
+    },
+
+    /** Like `outage`, with a frame proxy as `wire`. It has no `cut` or `mend`. */
+    async wiretap(api: Api, keywords: pika.ConnectionKeywords = {}) {
+      const wire = await startFrameProxy(url, context);
+      const rig = await observed(api, wire, keywords, url);
+      const { connection, channel, queue, outside, events, until, collect, feed, look } = rig;
+      await outside.queue_declare(queue, { durable: true });
+      return { wire, connection, channel, queue, outside, events, until, collect, feed, look };
+    },
+
+    /** A queue that holds `bodies`, and `run` for blocking programs that find it as `queue`. */
+    async programQueue(bodies: (string | Uint8Array)[] = []) {
+      const name = await queue(bodies);
+      return {
+        url,
+        run: (source: string, target = url) => runProgram(context, source, target, name),
+        size: async () => (await counts(name)).ready,
+        consumers: async () => (await counts(name)).consumers,
+      };
     },
 
     /** Waits until the queue has these counts. */
@@ -125,12 +192,16 @@ export function gate<T = void>() {
   return Object.assign(opened, { open });
 }
 
-/** What a promise rejects with. Unlike a bare promise, it may wait to be awaited. */
-export const failureOf = (promise: Promise<unknown>): Promise<any> =>
-  promise.then(
-    () => 'It did not fail',
+/** What a call throws or a promise rejects with. Unlike a bare promise, it may wait to be awaited. */
+export function failureOf(attempt: Promise<unknown> | (() => unknown)): Promise<any> {
+  const outcome = async () => (typeof attempt === 'function' ? attempt() : attempt);
+  const failure = outcome().then(
+    () => Promise.reject(new Error(`No failure from ${attempt}`)),
     (error) => error,
   );
+  failure.catch(() => {});
+  return failure;
+}
 
 /** Lets a test see whether a promise is still pending. */
 export function watched<T>(promise: Promise<T>) {
