@@ -7,6 +7,7 @@ import type { ConnectionParameters } from '../parameters/connection-parameters.j
 import type { Credentials } from '../parameters/credentials.js';
 import { DEFAULT_RECOVERY, type RecoveryOptions } from '../parameters/connection-keywords.js';
 import type { Login, Settings } from '../protocol/settings.js';
+import { typingHint } from '../protocol/typing-hints.js';
 import type { SessionOptions } from '../session/session.js';
 
 const CAPABILITIES = {
@@ -51,6 +52,8 @@ export function loginOf(credentials: Credentials): Login {
   const { username, password, expires_in } = credentials;
   return {
     username: username ?? null,
+    // A token needs no user name, so an empty one is no slip.
+    hint: typingHint('user name', username || null) + typingHint('password', password),
     mechanism: credentials.TYPE,
     respond: ({ mechanisms }) => credentials.response_for({ mechanisms: String(mechanisms) }),
     token: password && expires_in ? { secret: password, lifetime: expires_in * 1000 } : null,

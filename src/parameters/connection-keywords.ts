@@ -149,3 +149,6 @@ export function recoverySetting(value: unknown, name: string): boolean | Recover
   }
   return options;
 }
+
+/** Idle seconds before TCP keepalive probes, if they are on and no time is given. */
+export const DEFAULT_KEEPIDLE = 7200;

@@ -35,6 +35,8 @@ function host(value: unknown, name: string): string {
     .trim()
     .replace(/^\[(.*)\]$/, '$1');
   if (clean === '') throw missingAddress(`'${name}'`, 'empty');
+  // A template literal writes an unset variable like this.
+  if (clean === 'undefined') throw missingAddress(`'${name}'`, 'undefined');
   if (/[/@]/.test(clean)) {
     throw new RangeError(
       `'${name}' must be a name or an address. For a URL, use new URLParameters(url).`,

@@ -3,6 +3,7 @@ import { wrongType } from '../base/checks.js';
 import { isPlainObject, ownProperties } from '../base/keywords.js';
 import type { Address } from '../transport/transport.js';
 import {
+  DEFAULT_KEEPIDLE,
   DEFAULT_RECOVERY,
   type ConnectionKeywords,
   type RecoveryOptions,
@@ -23,8 +24,6 @@ export type ConnectionTarget =
   | ConnectionKeywords
   | readonly (string | URL | ConnectionParameters)[]
   | null;
-
-const DEFAULT_KEEPIDLE = 7200;
 
 /**
  * Returns the address among the arguments of `connect()` or `BlockingConnection`, or `null` if there

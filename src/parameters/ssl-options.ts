@@ -1,8 +1,10 @@
+import { Buffer } from 'node:buffer';
 import type { ConnectionOptions, SecureContext } from 'node:tls';
 import { nullable, text, wrongType } from '../base/checks.js';
 import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
+import { cleanPem, PEM_LABELS, type PemOption } from '../transport/pem.js';
 import type { TlsFiles } from '../transport/tls-options.js';
-import { deepCopy } from '../codec/field-value.js';
+import { deepCopy, isBytes } from '../codec/field-value.js';
 
 /**
  * Node's TLS options, such as `{ ca, cert, key }`, or a `SecureContext`. `files` names PEM files to
@@ -32,16 +34,20 @@ function tlsContext(value: unknown, name: string): TlsContext {
   const options = ownProperties(value);
   // Node's own error for a passphrase that is a number shows the number.
   nullable(text)(options['passphrase'], 'passphrase');
-  for (const option of ['ca', 'cert', 'key']) {
-    const pem = options[option];
-    // Node would ignore a file name given as `ca`, and then distrust the broker.
-    if (typeof pem === 'string' && pem !== '' && !pem.includes('-----BEGIN')) {
-      throw new RangeError(
-        `The TLS option '${option}' must be PEM text. A file name goes in as { files: { ${option} } }.`,
-      );
-    }
+  const copy = deepCopy(value);
+  for (const option of Object.keys(PEM_LABELS) as PemOption[]) {
+    if (options[option]) copy[option] = withCleanPem(copy[option], option);
   }
-  return deepCopy(value);
+  return copy;
+}
+
+/** Node takes text, bytes, a key as `{ pem, passphrase }`, or a list of those. */
+function withCleanPem(value: unknown, option: PemOption): unknown {
+  if (Array.isArray(value)) return value.map((item) => withCleanPem(item, option));
+  if (isPlainObject(value)) return { ...value, pem: withCleanPem(value['pem'], option) };
+  if (value === '' || (typeof value !== 'string' && !isBytes(value))) return value;
+  const pem = cleanPem(value, option, `The TLS option '${option}'`);
+  return typeof value === 'string' ? pem : Buffer.from(pem);
 }
 
 function serverName(value: unknown, name: string): string | null {

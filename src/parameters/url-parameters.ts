@@ -24,7 +24,7 @@ const ENCODING_ADVICE =
  * - `ssl_options` has pika's keys: `ca_certs`, `ca_path`, `ca_data`, `certfile`, `keyfile`,
  *   `password`, `ciphers` and `server_hostname`.
  * - The query also takes the keys of RabbitMQ's own URLs, such as `cacertfile` and `verify`, and
- *   amqplib's `frameMax` and `channelMax`.
+ *   amqplib's, such as `frameMax` and `keepAlive`.
  * - With `ws://` and `wss://` the path is the WebSocket's HTTP path, and the virtual host goes in
  *   the query: `wss://user:password@host/ws?virtual_host=shop`. Neither the credentials nor the
  *   query are part of the HTTP request.
@@ -42,7 +42,8 @@ export class URLParameters extends ConnectionParameters {
         ? first
         : { ...optional(plainObject, {})(keywords, 'keywords'), url: first },
     );
-    super({ ...parseUrl(url), ...givenKeywords([overrides]) });
+    const given = givenKeywords([overrides]);
+    super({ ...parseUrl(url, given), ...given });
     if (new.target === URLParameters) Object.preventExtensions(this);
   }
 }
@@ -52,13 +53,16 @@ export function isURL(value: unknown): value is URL {
   return Object.prototype.toString.call(value) === '[object URL]';
 }
 
-/** Returns the parameters that a URL sets. */
-function parseUrl(url: unknown): ConnectionKeywords {
+/** Returns the parameters that a URL sets. `overrides` may supply a host that it lacks. */
+function parseUrl(url: unknown, overrides: ConnectionKeywords): ConnectionKeywords {
   if (typeof url !== 'string' && !isURL(url)) throw wrongType('url', 'a string or a URL', url);
   const source = url.toString().trim();
   if (source === '') throw missingAddress('The URL to connect to', 'empty');
   const [, scheme, authority = '', path = '', query = ''] = PARTS.exec(source) ?? [];
   if (/^["']/.test(source)) throw new RangeError('The URL has quotes around it. Leave them out.');
+  if (/^[$%<{]/.test(source)) {
+    throw new RangeError('The URL is a placeholder that was never filled in');
+  }
   if (scheme === undefined) {
     throw new RangeError(
       'The URL must start with amqp://, amqps://, ws:// or wss://, as in amqp://user:password@host:5672/vhost',
@@ -76,6 +80,11 @@ function parseUrl(url: unknown): ConnectionKeywords {
     ...(overWebSocket ? { websocket_path: path } : virtualHostOf(path)),
     ...hostAndPortOf(authority.slice(at + 1)),
   });
+  // As in pika, a bare amqp:// is localhost. Beside a login or a port, the host has gone missing.
+  const needsHost = authority !== '' || overrides.credentials !== undefined;
+  if (needsHost && (keywords.host ?? overrides.host) === undefined) {
+    throw missingAddress("The URL's host", 'empty');
+  }
   if (at >= 0) keywords.credentials = credentialsOf(authority.slice(0, at));
 
   const { secure, settings } = parseQuery(query, /^(amqps|wss|rabbitmqs)$/i.test(scheme));

@@ -1,7 +1,7 @@
 /** The query of a connection URL. No message shows a value, which may hold a passphrase. */
 import { nullable, plainObject, text } from '../base/checks.js';
 import { ownProperties, snakeCase } from '../base/keywords.js';
-import type { ConnectionKeywords } from './connection-keywords.js';
+import { DEFAULT_KEEPIDLE, type ConnectionKeywords } from './connection-keywords.js';
 import { ConnectionParameters } from './connection-parameters.js';
 import { ExternalCredentials } from './credentials.js';
 import { parseLiteral } from './python-literal.js';
@@ -127,6 +127,9 @@ const READERS = new Map<string, Reader>([
   // The rest are no parameters, and are translated by parseQuery.
   ['auth_mechanism', (value) => [value.trim().toUpperCase()]],
   ['connection_timeout', connectionTimeout],
+  ['keep_alive', onOrOff],
+  ['keep_alive_delay', whole],
+  ['no_delay', onOrOff], // It is always on: the client joins small writes itself.
   ['ssl', onOrOff],
   ...TLS_READERS,
 ]);
@@ -137,7 +140,11 @@ const ALIASES = new Map([
   ['auth', 'auth_mechanism'],
   ['cafile', 'cacertfile'],
   ['name', 'connection_name'],
+  ['keepalive', 'keep_alive'],
 ]);
+
+/** If one of these were ignored for being empty, the password could go out in the clear. */
+const TLS_SWITCHES = new Set(['ssl', 'ssl_options']);
 
 /**
  * Returns the parameters that a query sets, not yet checked for range, and whether the default port
@@ -147,7 +154,9 @@ export function parseQuery(
   query: string,
   secureScheme: boolean,
 ): { secure: boolean; settings: ConnectionKeywords } {
-  const { auth_mechanism, connection_timeout, ssl, ...values } = readValues(query);
+  const { auth_mechanism, connection_timeout, keep_alive, keep_alive_delay, ssl, ...values } =
+    readValues(query);
+  delete values['no_delay'];
   if (secureScheme && ssl === false) throw contradiction("'ssl' turns it off");
   const secure = secureScheme || ssl === true;
   const entries = Object.entries(values);
@@ -174,17 +183,25 @@ export function parseQuery(
     settings['stack_timeout'] ??=
       seconds && Math.max(seconds, ConnectionParameters.DEFAULT_STACK_TIMEOUT);
   }
+  if (keep_alive === true) {
+    if ('tcp_options' in settings) {
+      throw new RangeError("The URL gives both 'keep_alive' and 'tcp_options'");
+    }
+    // The delay is in milliseconds, and 0 means the usual one.
+    const seconds = Math.ceil(((keep_alive_delay ?? 0) as number) / 1000);
+    settings['tcp_options'] = { TCP_KEEPIDLE: seconds || DEFAULT_KEEPIDLE };
+  }
   return { secure, settings };
 }
 
-/** Reads each key of the query under its own name. A key with no value is ignored. */
+/** Reads each key of the query under its own name. As in pika, a known `key=` is ignored. */
 function readValues(query: string): Values {
   const values = ownProperties<Values>({});
   for (const pair of query.split('&')) {
     const [encodedKey = '', ...rest] = pair.replaceAll('+', ' ').split('=');
     const encoded = rest.join('=');
-    if (encoded === '') continue;
     const key = percentDecode(encodedKey, 'query').trim();
+    if (key === '' && encoded === '') continue;
     const name = ALIASES.get(snakeCase(key)) ?? snakeCase(key);
     const reader = READERS.get(name);
     if (reader === undefined) {
@@ -194,6 +211,10 @@ function readValues(query: string): Values {
         `The URL has an unknown query key${shown}. Accepted: ${[...READERS.keys()].join(', ')}.`,
       );
     }
+    if (rest.length === 0 || (encoded === '' && TLS_SWITCHES.has(name))) {
+      throw new RangeError(`The URL's '${name}' has no value. Give it one, or leave it out.`);
+    }
+    if (encoded === '') continue;
     const value = reader(percentDecode(encoded, 'query'), name);
     if (!(name in values)) values[name] = value;
     else if (name === 'auth_mechanism') values[name] = [values[name], value].flat();

@@ -13,10 +13,11 @@ import {
 import { isPlainObject, ownProperties } from '../base/keywords.js';
 import { PROTOCOL_HEADER } from '../codec/encode.js';
 import type { AMQPMethod } from '../codec/method.js';
-import { Connection, FRAME_METHOD } from '../codec/spec.js';
+import { ACCESS_REFUSED, Connection, FRAME_METHOD } from '../codec/spec.js';
 import type { FieldTable } from '../codec/table.js';
 import type { Outbox } from './outbox.js';
 import { placeOf, type Login, type Settings } from './settings.js';
+import { typingHint } from './typing-hints.js';
 
 const SMALLEST_FRAME_MAX = 4096;
 /** RabbitMQ 4.1 and later hang up, giving no reason, on a client that asks for less. */
@@ -98,13 +99,16 @@ export class Handshake {
       return new IncompatibleProtocolError(message, options);
     }
     if (this.stage === 'tune') {
-      const message = `Could not log in${who} at ${this.where}: ${detail}`;
+      const hint = close?.reply_code === ACCESS_REFUSED ? (this.login?.hint ?? '') : '';
+      const message = `Could not log in${who} at ${this.where}: ${withHint(detail, hint)}`;
       return Object.assign(new ProbableAuthenticationError(message, options), reply);
     }
     if (this.stage === 'open') {
-      const remedy = close ? '' : frameMaxRemedy((this.tuning as Tuning).frameMax);
+      const explained = close
+        ? withHint(detail, typingHint('virtual host', this.settings.virtualHost))
+        : detail + frameMaxRemedy((this.tuning as Tuning).frameMax);
       const vhost = `virtual host '${this.settings.virtualHost}'`;
-      const message = `Could not open ${vhost}${who} at ${this.where}: ${detail}${remedy}`;
+      const message = `Could not open ${vhost}${who} at ${this.where}: ${explained}`;
       return Object.assign(new ProbableAccessDeniedError(message, options), reply);
     }
     return new IncompatibleProtocolError(
@@ -161,6 +165,10 @@ export class Handshake {
   }
 }
 
+function withHint(detail: string, hint: string): string {
+  return hint === '' || detail.endsWith('.') ? detail + hint : `${detail}.${hint}`;
+}
+
 function isRabbitMQSince41(product: unknown, version: unknown): boolean {
   if (typeof product !== 'string' || typeof version !== 'string') return false;
   const [major = 0, minor = 0] = version.split('.').map((part) => parseInt(part));
@@ -181,6 +189,9 @@ function linkRemedy(reason: object): string {
   }
   if (/SELF_SIGNED|UNABLE_TO_(VERIFY|GET_ISSUER)/.test(code)) {
     return ". Give the broker's CA certificate as new SSLOptions({ ca }).";
+  }
+  if (code.endsWith('BAD_DECRYPT')) {
+    return ". The key's passphrase is missing or wrong. Has it a line break or quotes?";
   }
   if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {
     return ". Connect by a name in the certificate, or set SSLOptions' server_hostname.";

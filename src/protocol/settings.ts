@@ -21,6 +21,8 @@ export interface Settings {
 export interface Login {
   /** Who logs in, for error messages. */
   readonly username: string | null;
+  /** What to add to the error if the login is refused. It shows nothing of the password. */
+  readonly hint?: string;
   readonly mechanism: string;
   /** The SASL mechanism and response, or nulls if the broker offers no such mechanism. */
   respond(start: Connection.Start): readonly [string, Uint8Array] | readonly [null, null];

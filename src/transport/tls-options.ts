@@ -4,6 +4,7 @@ import { isIP } from 'node:net';
 import { join } from 'node:path';
 import type { checkServerIdentity, ConnectionOptions } from 'node:tls';
 import { ownProperties } from '../base/keywords.js';
+import { cleanPem, type PemOption } from './pem.js';
 import type { Address } from './transport.js';
 
 /** TLS files by path. Each connection attempt reads them anew, and fails if one cannot be read. */
@@ -60,12 +61,16 @@ function readFilesInto(options: ConnectionOptions, files: TlsFiles): void {
   if (files.ca !== undefined || files.caDirectory !== undefined) {
     options.ca = [
       ...[options.ca ?? []].flat(),
-      ...(files.ca === undefined ? [] : [readFileSync(files.ca)]),
+      ...(files.ca === undefined ? [] : [readPem(files.ca, 'ca')]),
       ...(files.caDirectory === undefined ? [] : readDirectory(files.caDirectory)),
     ];
   }
-  if (files.cert !== undefined) options.cert = readFileSync(files.cert);
-  if (files.key !== undefined) options.key = readFileSync(files.key);
+  if (files.cert !== undefined) options.cert = readPem(files.cert, 'cert');
+  if (files.key !== undefined) options.key = readPem(files.key, 'key');
+}
+
+function readPem(path: string, option: PemOption): string {
+  return cleanPem(readFileSync(path), option, `The TLS file '${path}'`);
 }
 
 function readDirectory(directory: string): Buffer[] {

@@ -141,7 +141,8 @@ describe('ConnectionParameters', () => {
 
   test('no way of printing shows a secret', () => {
     const credentials = new PlainCredentials('app', 'hunter2');
-    const ssl_options = new SSLOptions({ key: '-----BEGIN hunter2', passphrase: 'hunter2' });
+    const key = '-----BEGIN PRIVATE KEY-----\nhunter2A\n-----END PRIVATE KEY-----\n';
+    const ssl_options = new SSLOptions({ key, passphrase: 'hunter2' });
     const parameters = new ConnectionParameters({ credentials, ssl_options });
     const all = [credentials, ssl_options, parameters];
     for (const shown of [inspect(all, { depth: null }), format('%o', all), JSON.stringify(all)]) {
@@ -184,7 +185,7 @@ describe('credentials', () => {
 });
 
 describe('SSLOptions', () => {
-  const ca = Buffer.from('ca');
+  const ca = Buffer.from('-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n');
 
   test('takes its context first, or as a keyword', () => {
     expect(new SSLOptions({ ca })).toMatchObject({ context: { ca }, server_hostname: null });

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { PlainCredentials } from '../../../src/parameters/credentials.js';
+import { PlainCredentials } from '../../../src/parameters/credentials.js';
 import { parseLiteral } from '../../../src/parameters/python-literal.js';
 import { URLParameters } from '../../../src/parameters/url-parameters.js';
 
@@ -16,9 +16,8 @@ test.each([
   ['amqp://h/', 'guest', 'guest', 'h', 5672, '/'],
   ['amqp://h:/%2f', 'guest', 'guest', 'h', 5672, '/'],
   [' AMQPS://User:Pass@Broker/Shop\r\n', 'User', 'Pass', 'broker', 5671, 'Shop'],
-  ['amqp://:10000', 'guest', 'guest', 'localhost', 10000, '/'],
   ['amqp:///vhost', 'guest', 'guest', 'localhost', 5672, 'vhost'],
-  ['amqp://:@/', '', '', 'localhost', 5672, '/'],
+  ['amqp://:@h/', '', '', 'h', 5672, '/'],
   ['amqp://u@h', 'u', 'guest', 'h', 5672, '/'],
   ['amqp://[::1]:1/a;b', 'guest', 'guest', '::1', 1, 'a;b'],
   ['amqp://a%3Ab:p@s:s+%2525%C3%A4@h/a%2Fb', 'a:b', 'p@s:s+%25ä', 'h', 5672, 'a/b'],
@@ -48,6 +47,24 @@ test('takes a URL object, and keywords that override it', () => {
   expect(() => new URLParameters(undefined as never)).toThrow("'url' is required");
 });
 
+test.each([
+  'amqp://app:hunter2@:5672/',
+  'amqps://app:hunter2@/shop',
+  'amqp://app:hunter2@',
+  'amqp://app:hunter2@undefined:5672',
+  'amqp://:5672',
+  'wss://app:hunter2@/ws',
+])('%s has lost its host, and does not mean localhost', (url) => {
+  expect(() => new URLParameters(url)).toThrow(TypeError);
+  expect(() => new URLParameters(url)).toThrow(/host'? is (empty|undefined)\. Is an environment/);
+  expect(new URLParameters(url, { host: 'h' }).host).toBe('h');
+});
+
+test('credentials that are given beside a URL with no host do not go to localhost', () => {
+  const credentials = new PlainCredentials('app', 'hunter2');
+  expect(() => new URLParameters('amqp:///shop', { credentials })).toThrow('host is empty');
+});
+
 test('any encoded user name, password and virtual host comes back', () => {
   const word = fc.string({ unit: 'grapheme', minLength: 1 });
   fc.assert(
@@ -70,6 +87,9 @@ test.each([
   ['heartbeat=&locale=de_DE&', { heartbeat: null, locale: 'de_DE' }],
   ['frameMax=0x2000&channelMax=100', { frame_max: 8192, channel_max: 100 }],
   ['channel_max=0&frame_max=0', { channel_max: 65535, frame_max: 131072 }],
+  ['keepAlive=true&noDelay=true', { tcp_options: { TCP_KEEPIDLE: 7200 } }],
+  ['keepAlive=1&keepAliveDelay=1500', { tcp_options: { TCP_KEEPIDLE: 2 } }],
+  ['keepAlive=false&keepAliveDelay=1500', { tcp_options: null }],
   ['frameMax=1048576', { frame_max: 131072 }],
   ['connection_timeout=2500', { socket_timeout: 2.5, stack_timeout: 15 }],
   ['connection_timeout=60000', { socket_timeout: 60, stack_timeout: 60 }],
@@ -150,6 +170,13 @@ test.each([
   ['amqp://h?frame_max=1', '4096'],
   ['amqp://h?io_thread=maybe', 'true or false'],
   ['amqp://h?tls=true', "'tls'. Accepted: blocked_connection_timeout"],
+  ['amqps://h?insecure', "unknown query key 'insecure'"],
+  ['amqps://h?insecure=&heartbeat=1', "unknown query key 'insecure'"],
+  ['amqp://h?ssl', "'ssl' has no value"],
+  ['amqp://h?ssl=', "'ssl' has no value"],
+  ['amqp://h?heartbeat', "'heartbeat' has no value"],
+  ['amqp://h?keepAlive=true&tcp_options={}', 'both'],
+  ['${AMQP_URL}', 'placeholder'],
   ['amqp://h?frameMax=8192&frame_max=8192', 'twice'],
   ['amqp://h?connection_timeout=30', 'in milliseconds'],
   ['amqp://h?connection_timeout=500&socket_timeout=1', 'both'],
