@@ -32,11 +32,14 @@ const NODE_PARTS = [
   { ...LIBRARY, name: 'helpers' },
 ];
 
+/** Few messages need these, so dist/node loads each at its first use. */
+const ON_DEMAND = ['lossless-json', 'node:zlib'];
+
 const sourceOf = (entry) => join(root, 'src', `${entry}.ts`);
 
 /** Bundles the entries, and returns the chunks. */
 async function bundle(entries, platform, format) {
-  const peers = Object.keys(manifest.peerDependencies);
+  const external = [...Object.keys(manifest.peerDependencies), ...ON_DEMAND];
   const build = await rolldown({
     cwd: root,
     input: Object.fromEntries(Object.entries(entries).map(([name, at]) => [name, sourceOf(at)])),
@@ -55,7 +58,7 @@ async function bundle(entries, platform, format) {
             const variant = join(dirname(importer), id.replace(/\.js$/, '.browser.ts'));
             if (fs.existsSync(variant)) return variant;
           }
-          return id.startsWith('node:') || peers.includes(id) ? { id, external: true } : null;
+          return id.startsWith('node:') || external.includes(id) ? { id, external: true } : null;
         },
       },
       {
@@ -103,6 +106,15 @@ function withTslib(code) {
   );
 }
 
+/** Moves the `require` of each {@link ON_DEMAND} module from the top of a file to where it is used. */
+function withLateRequires(code) {
+  return ON_DEMAND.reduce((text, id) => {
+    const call = `require("${id}")`;
+    const name = id.replaceAll(/\W/g, '_');
+    return text.replace(`let ${name} = ${call};\n`, '').replaceAll(`${name}.`, `${call}.`);
+  }, code);
+}
+
 /** Rolldown exports through getters, which slow calls between files. No export changes after loading. */
 function withPlainExports(code) {
   return code.replaceAll(
@@ -120,7 +132,10 @@ function commonJsFiles(chunks) {
         `export const { ${exports.join(', ')} } = entry;\n` +
         (name === 'index' ? 'export default entry;\n' : ''),
     ]);
-  const files = chunks.map(({ fileName, code }) => [fileName, withPlainExports(withTslib(code))]);
+  const files = chunks.map(({ fileName, code }) => [
+    fileName,
+    withPlainExports(withTslib(withLateRequires(code))),
+  ]);
   return [...files, ...wrappers, ['package.json', COMMONJS]];
 }
 

@@ -21,6 +21,7 @@ const MESSAGE_VALUES = [
   'PRECONDITION_FAILED',
   'ReturnedMessage',
   'snapshotProperties',
+  'strictText',
 ];
 
 /** What each layer may import besides itself. */

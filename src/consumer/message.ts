@@ -5,6 +5,8 @@ import { DoNotRetry } from '../base/exceptions.js';
 import { ownCopy, type Delivery } from '../client/vocabulary.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
+import { strictText } from '../codec/utf8.js';
+import { parseJson } from '../service/json.js';
 
 /** What the handler of a {@link Consumer} gets. */
 export interface ConsumerMessage<Data = unknown> {
@@ -103,7 +105,7 @@ export class Message implements ConsumerMessage {
   }
 
   get data(): unknown {
-    return (this.#data ??= { value: parseJson(this.#received.delivery[2]) }).value;
+    return (this.#data ??= { value: readJson(this.#received.delivery[2]) }).value;
   }
 
   get signal(): AbortSignal {
@@ -167,16 +169,13 @@ const keyOf = (segment: unknown): string =>
   String(typeof segment === 'object' ? (segment as { key?: unknown } | null)?.key : segment);
 
 const LISTED_ISSUES = 10;
-/** Code that walks deeper data, such as a schema or `JSON.stringify`, may overflow the stack. */
-const DEEPEST_JSON = 256;
-const UTF8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Parses a body and checks it. Throws `DoNotRetry` for a bad one, and whatever the schema throws. */
 export function checkBody(
   schema: StandardSchema,
   body: Buffer,
 ): Received['checked'] | Promise<Received['checked']> {
-  const result = schema['~standard'].validate(parseJson(body));
+  const result = schema['~standard'].validate(readJson(body));
   return isThenable(result) ? Promise.resolve(result).then(passed) : passed(result);
 }
 
@@ -185,25 +184,8 @@ function passed(result: SchemaResult<unknown>): Received['checked'] {
   return result;
 }
 
-function parseJson(body: Buffer): unknown {
-  let value: unknown;
-  try {
-    value = JSON.parse(UTF8.decode(body));
-  } catch {
-    // The parser's own error quotes the body, which must stay out of logs.
-    throw new DoNotRetry('The body is not JSON');
-  }
-  if (body.length > 2 * DEEPEST_JSON && isDeeper(value, DEEPEST_JSON)) {
-    throw new DoNotRetry(`The body's JSON is nested more than ${DEEPEST_JSON} levels deep`);
-  }
-  return value;
-}
-
-function isDeeper(value: unknown, levels: number): boolean {
-  if (typeof value !== 'object' || value === null) return false;
-  if (levels === 0) return true;
-  for (const item of Array.isArray(value) ? value : Object.values(value)) {
-    if (isDeeper(item, levels - 1)) return true;
-  }
-  return false;
+function readJson(body: Buffer): unknown {
+  const text = strictText(body, 0, body.length);
+  if (text === null) throw new DoNotRetry('The body is not UTF-8');
+  return parseJson(text.charCodeAt(0) === 0xfeff ? text.slice(1) : text);
 }
