@@ -50,12 +50,8 @@ export type {
   RequeueDeadKeywords,
   RetryKeywords,
 } from './consumer/keywords.js';
-export type {
-  ConsumerMessage,
-  SchemaOutput,
-  SchemaResult,
-  StandardSchema,
-} from './consumer/message.js';
+export type { ConsumerMessage } from './consumer/message.js';
+export type { SchemaOutput, SchemaResult, StandardSchema } from './service/schema.js';
 export type {
   ConnectionKeywords,
   ConnectionSettings,

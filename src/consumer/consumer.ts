@@ -4,6 +4,7 @@ import { ChannelWrongStateError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
 import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';
+import type { SchemaOutput } from '../service/schema.js';
 import { Supervisor } from '../service/supervisor.js';
 import { requeueDead } from './copier.js';
 import type { Context } from './failures.js';
@@ -16,7 +17,7 @@ import {
   type Options,
   type RequeueDeadKeywords,
 } from './keywords.js';
-import type { ConsumerMessage, SchemaOutput } from './message.js';
+import type { ConsumerMessage } from './message.js';
 import { Worker } from './worker.js';
 
 /** What {@link Consumer.stats} returns. The counts are since the start. */

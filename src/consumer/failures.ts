@@ -11,10 +11,11 @@ import { isRecoverable } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { isForbidden } from '../service/channels.js';
 import { errorText } from '../service/error-text.js';
+import { BadBody } from '../service/schema.js';
 import type { Entry } from './attempt.js';
 import { Copier } from './copier.js';
 import { retryDelay, type FailureOutcome, type Options } from './keywords.js';
-import { FailedMessage, SchemaMismatch } from './message.js';
+import { FailedMessage } from './message.js';
 import * as format from './stored-format.js';
 
 /** What the parts of a `Consumer` share. */
@@ -98,7 +99,7 @@ export class Failures {
     const { queue, dead_letter_queue } = this.context.options;
     const { entry, error } = failure;
     const dead = format.deadQueue(dead_letter_queue);
-    const reason = error instanceof SchemaMismatch ? error.details : error;
+    const reason = error instanceof BadBody ? error.details : error;
     const properties = format.parkedProperties(queue, entry.delivery, entry.failures, reason);
     let result = await this.move(failure, dead, properties);
     if (result === 'too large') {

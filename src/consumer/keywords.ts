@@ -11,12 +11,12 @@ import {
   positiveSeconds,
   seconds,
   text,
-  wrongType,
 } from '../base/checks.js';
 import { Signature, type Bound, type Check } from '../base/keywords.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import type { FieldTable, TableInput } from '../codec/table.js';
-import type { ConsumerMessage, SchemaOutput, StandardSchema } from './message.js';
+import { standardSchema, type SchemaOutput, type StandardSchema } from '../service/schema.js';
+import type { ConsumerMessage } from './message.js';
 import { defaultDeadQueue, holdingQueue } from './stored-format.js';
 
 /** How often, and how soon, a failed message is tried again. */
@@ -103,12 +103,6 @@ function delay(value: unknown, name: string): number {
 function queueName(value: unknown, name: string): string {
   if (text(value, name) === '') throw new TypeError(`'${name}' must be a queue's name, not ''`);
   return value as string;
-}
-
-function standardSchema(value: unknown, name: string): StandardSchema {
-  const schema = value as Partial<StandardSchema>;
-  if (typeof schema['~standard']?.validate === 'function') return value as StandardSchema;
-  throw wrongType(name, 'a Standard Schema, such as one of zod, valibot or arktype', value);
 }
 
 const RETRY = new Signature('retry', {

@@ -1,12 +1,10 @@
 /** A `Consumer`'s message as its handler sees it, and how a body becomes checked data. */
 import { Buffer } from 'node:buffer';
-import { isThenable } from '../base/checks.js';
-import { DoNotRetry } from '../base/exceptions.js';
 import { ownCopy, type Delivery } from '../client/vocabulary.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
-import { strictText } from '../codec/utf8.js';
-import { parseJson } from '../service/json.js';
+import { readBody } from '../service/body.js';
+import { checkData, type Checked, type StandardSchema } from '../service/schema.js';
 
 /** What the handler of a {@link Consumer} gets. */
 export interface ConsumerMessage<Data = unknown> {
@@ -27,50 +25,13 @@ export interface ConsumerMessage<Data = unknown> {
   readonly signal: AbortSignal;
 }
 
-/** What `Consumer` uses of a [Standard Schema](https://standardschema.dev). */
-export interface StandardSchema<Output = unknown> {
-  /** The standard's entry point. */
-  readonly '~standard': {
-    /** Checks a value. */
-    readonly validate: (value: unknown) => SchemaResult<Output> | Promise<SchemaResult<Output>>;
-    /** Carries the schema's types. It has no value at run time. */
-    readonly types?:
-      | {
-          /** The type of a value that has passed. */
-          readonly output: Output;
-        }
-      | undefined;
-  };
-}
-
-/** `Data`, which the compiler infers from the schema alone: an annotated handler checks nothing. */
-export type SchemaOutput<Data> = [Data][Data extends unknown ? 0 : never];
-
-/** What a {@link StandardSchema} says of a value. */
-export type SchemaResult<Output> =
-  | {
-      /** The checked value. */
-      readonly value: Output;
-      /** Absent, since the value has passed. */
-      readonly issues?: undefined;
-    }
-  | {
-      /** What is wrong with the value. */
-      readonly issues: readonly {
-        /** The fault in words. */
-        readonly message: string;
-        /** The keys that lead to it, each by itself or as the `key` of an object. */
-        readonly path?: readonly unknown[] | undefined;
-      }[];
-    };
-
 /** What the attempts at one delivery share. */
 export interface Received {
   readonly delivery: Delivery;
   /** How many attempts have failed. */
   readonly failures: number;
   /** The schema's output, once the body has passed. */
-  readonly checked: { readonly value: unknown } | null;
+  readonly checked: Checked | null;
   /** Whether the delivery's body is a spare, because a handler has the one that arrived. */
   hasSpareBody: boolean;
 }
@@ -86,7 +47,7 @@ export class Message implements ConsumerMessage {
   readonly #signals: { readonly signal: AbortSignal };
   #body: Buffer | undefined;
   #properties: BasicProperties | undefined;
-  #data: Received['checked'];
+  #data: Checked | null;
 
   constructor(received: Received, signals: { readonly signal: AbortSignal }) {
     this.method = received.delivery[0];
@@ -105,7 +66,7 @@ export class Message implements ConsumerMessage {
   }
 
   get data(): unknown {
-    return (this.#data ??= { value: readJson(this.#received.delivery[2]) }).value;
+    return (this.#data ??= { value: dataOf(this.#received) }).value;
   }
 
   get signal(): AbortSignal {
@@ -146,46 +107,9 @@ function takeBody(received: Received): Buffer {
   return body;
 }
 
-/** A body failed its schema. Only `details` quotes the schema, whose words may quote the body. */
-export class SchemaMismatch extends DoNotRetry {
-  readonly #details: string;
-
-  constructor(issues: NonNullable<SchemaResult<unknown>['issues']>) {
-    const listed = issues.slice(0, LISTED_ISSUES).map(({ path = [], message }) => ({
-      place: path.map(keyOf).join('.').slice(0, 100) || 'its top level',
-      message,
-    }));
-    super(`The body fails the schema at ${listed.map(({ place }) => place).join(', ')}`);
-    const faults = listed.map(({ place, message }) => `${place}: ${message}`);
-    this.#details = `The body fails the schema at ${faults.join('; ')}`;
-  }
-
-  get details(): string {
-    return this.#details;
-  }
-}
-
-const keyOf = (segment: unknown): string =>
-  String(typeof segment === 'object' ? (segment as { key?: unknown } | null)?.key : segment);
-
-const LISTED_ISSUES = 10;
+const dataOf = ({ delivery }: Received): unknown => readBody(delivery[1], delivery[2]);
 
 /** Parses a body and checks it. Throws `DoNotRetry` for a bad one, and whatever the schema throws. */
-export function checkBody(
-  schema: StandardSchema,
-  body: Buffer,
-): Received['checked'] | Promise<Received['checked']> {
-  const result = schema['~standard'].validate(readJson(body));
-  return isThenable(result) ? Promise.resolve(result).then(passed) : passed(result);
-}
-
-function passed(result: SchemaResult<unknown>): Received['checked'] {
-  if (result.issues) throw new SchemaMismatch(result.issues);
-  return result;
-}
-
-function readJson(body: Buffer): unknown {
-  const text = strictText(body, 0, body.length);
-  if (text === null) throw new DoNotRetry('The body is not UTF-8');
-  return parseJson(text.charCodeAt(0) === 0xfeff ? text.slice(1) : text);
+export function checkBody(schema: StandardSchema, received: Received): Checked | Promise<Checked> {
+  return checkData(schema, dataOf(received));
 }

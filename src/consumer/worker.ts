@@ -149,7 +149,7 @@ export class Worker {
     const { schema } = this.context.options;
     let checked;
     try {
-      checked = schema && checkBody(schema, entry.delivery[2]);
+      checked = schema && checkBody(schema, entry);
       if (!isThenable(checked)) this.accept(entry, checked);
     } catch (error) {
       return this.refuse(entry, error);
@@ -248,7 +248,7 @@ export class Worker {
     }
     try {
       // The check may be what kills, so it too has waited until now.
-      entry.checked ??= schema && (await checkBody(schema, entry.delivery[2]));
+      entry.checked ??= schema && (await checkBody(schema, entry));
     } catch (error) {
       this.refuse(entry, error);
       return this.finish(attempt);
