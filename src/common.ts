@@ -45,8 +45,10 @@ export type * from './codec/table-types.js';
 export { Consumer, type ConsumerStats } from './consumer/consumer.js';
 export type {
   BatchKeywords,
+  BatchOption,
   ConsumerStartKeywords,
   FailureOutcome,
+  HandlerArgument,
   RequeueDeadKeywords,
   RetryKeywords,
 } from './consumer/keywords.js';

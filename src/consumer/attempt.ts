@@ -20,6 +20,7 @@ export class Entry implements Received, Schedulable {
   mode: Schedulable['mode'] = 'shared';
   key: unknown = undefined;
   checked: Received['checked'] = null;
+  parsed: Received['parsed'] = null;
   hasSpareBody = false;
   readonly tag: number;
   private deliverySignal: AbortSignal | undefined = undefined;

@@ -12,12 +12,12 @@ import {
   MAX_PREFETCH,
   requeueOptions,
   startOptions,
-  type BatchKeywords,
+  type BatchOption,
   type ConsumerStartKeywords,
+  type HandlerArgument,
   type Options,
   type RequeueDeadKeywords,
 } from './keywords.js';
-import type { ConsumerMessage } from './message.js';
 import { Worker } from './worker.js';
 
 /** What {@link Consumer.stats} returns. The counts are since the start. */
@@ -85,25 +85,14 @@ export class Consumer implements AsyncDisposable {
    * Starts handling `queue`, which it declares durable if it does not exist. Fails with a
    * `TypeError` for an unknown or contradictory keyword, a `RangeError` for a name that is too long
    * for the queues named after it, and `ChannelClosedByBroker` if the broker refuses.
+   *
+   * With `batch`, the handler gets an array. After a failure, each message is tried in an array of one.
    */
-  static start<Data = unknown>(
+  static start<Decoded = unknown, Data = Decoded, Batch = undefined>(
     connection: AsyncConnection,
     queue: string,
-    handler: (message: ConsumerMessage<SchemaOutput<Data>>) => unknown,
-    keywords?: ConsumerStartKeywords<Data> & {
-      /** Without a batch, the handler gets one message at a time. */
-      batch?: null;
-    },
-  ): Promise<Consumer>;
-  /** With `batch`, the handler gets an array. After a failure, each message is tried in an array of one. */
-  static start<Data = unknown>(
-    connection: AsyncConnection,
-    queue: string,
-    handler: (messages: ConsumerMessage<SchemaOutput<Data>>[]) => unknown,
-    keywords: ConsumerStartKeywords<Data> & {
-      /** When a batch is handed over. */
-      batch: BatchKeywords;
-    },
+    handler: (message: SchemaOutput<HandlerArgument<Data, Batch>>) => unknown,
+    keywords?: ConsumerStartKeywords<Data, Decoded> & BatchOption<Batch>,
   ): Promise<Consumer>;
   static async start(connection: AsyncConnection, ...args: unknown[]): Promise<Consumer> {
     checkConnection(connection);

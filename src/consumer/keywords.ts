@@ -48,7 +48,7 @@ export interface BatchKeywords {
 export type FailureOutcome = 'retried' | 'parked' | 'split' | 'requeued' | 'kept';
 
 /** The keywords of {@link Consumer.start}. `timeout` and `signal` concern the start alone. */
-export interface ConsumerStartKeywords<Data = unknown> extends WaitKeywords {
+export interface ConsumerStartKeywords<Data = unknown, Decoded = Data> extends WaitKeywords {
   /** How many handlers run at a time. Default 1. */
   concurrency?: number;
   /** How many unacked messages it may hold. By default, as many as its handlers can. */
@@ -57,7 +57,12 @@ export interface ConsumerStartKeywords<Data = unknown> extends WaitKeywords {
   retry?: RetryKeywords;
   /** Where messages are parked. By default, the queue's name and `.dead`. */
   dead_letter_queue?: string | null;
-  /** Checks each body, parsed as JSON. A bad one is parked, and the handler never sees it. */
+  /**
+   * Makes a message's data, in place of JSON, before `schema` checks it. A message for which it throws
+   * is parked. Annotate its parameter, or the compiler types the handler before it sees the result.
+   */
+  decode?: ((message: ConsumerMessage) => Decoded | PromiseLike<Decoded>) | null;
+  /** Checks each body, parsed as JSON or decoded. A bad one is parked, and the handler never sees it. */
   schema?: StandardSchema<Data> | null;
   /** Returns a message's key. Messages of one key run one at a time, in order, and retry in place. */
   order_by?:
@@ -80,6 +85,22 @@ export interface ConsumerStartKeywords<Data = unknown> extends WaitKeywords {
   /** Whether to be the queue's only consumer. Failed messages then retry in place. */
   exclusive?: boolean;
 }
+
+/** The `batch` keyword of {@link Consumer.start}. The compiler infers `Batch` from it, right or wrong. */
+export type BatchOption<Batch> = {
+  /** When a batch is handed over. Without it, the handler gets one message at a time. */
+  batch?: BatchKeywords | null;
+} & ([Batch] extends [never]
+  ? {
+      /** Lets the compiler see what was given. */
+      batch: Batch;
+    }
+  : unknown);
+
+/** What a handler gets: a message, or with `batch` an array of them. */
+export type HandlerArgument<Data, Batch> = Batch extends null | undefined
+  ? ConsumerMessage<Data>
+  : ConsumerMessage<Data>[];
 
 /** The keywords of {@link Consumer.requeue_dead}. */
 export interface RequeueDeadKeywords extends WaitKeywords {
@@ -133,6 +154,7 @@ const CHECKS = {
   prefetch: nullable(integer(0, MAX_PREFETCH)),
   retry,
   dead_letter_queue: nullable(queueName),
+  decode: nullable(callable as Check<(message: ConsumerMessage) => unknown>),
   schema: nullable(standardSchema),
   batch: nullable((value, name) => BATCH.bind([plainObject(value, name)])),
   order_by: nullable(callable as Check<(message: ConsumerMessage) => unknown>),

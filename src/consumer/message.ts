@@ -1,10 +1,13 @@
 /** A `Consumer`'s message as its handler sees it, and how a body becomes checked data. */
 import { Buffer } from 'node:buffer';
+import { isThenable } from '../base/checks.js';
+import { DoNotRetry } from '../base/exceptions.js';
 import { ownCopy, type Delivery } from '../client/vocabulary.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 import { readBody } from '../service/body.js';
-import { checkData, type Checked, type StandardSchema } from '../service/schema.js';
+import { errorText } from '../service/error-text.js';
+import { BadBody, checkData, type Checked, type StandardSchema } from '../service/schema.js';
 
 /** What the handler of a {@link Consumer} gets. */
 export interface ConsumerMessage<Data = unknown> {
@@ -15,8 +18,9 @@ export interface ConsumerMessage<Data = unknown> {
   /** The delivery. On a retry, it has the message's first exchange and routing key. */
   readonly method: Basic.Deliver;
   /**
-   * The schema's output. Without a schema, the body is parsed as JSON on first use, which throws
-   * `DoNotRetry` if it is not JSON. In `on_error`, such a body is `undefined` here.
+   * The output of `schema`, or else of `decode`. With neither, and inside `decode`, the body is parsed
+   * as JSON on first use, which throws `DoNotRetry` if that fails. In `on_error`, such a body is
+   * `undefined` here.
    */
   readonly data: Data;
   /** Which attempt this is, from 1. */
@@ -30,10 +34,16 @@ export interface Received {
   readonly delivery: Delivery;
   /** How many attempts have failed. */
   readonly failures: number;
-  /** The schema's output, once the body has passed. */
+  /** The output of `decode` and the schema, once the body has passed. */
   readonly checked: Checked | null;
+  /** The JSON that `order_by` has parsed, until a handler takes it. A retry parses anew. */
+  parsed: Checked | null;
   /** Whether the delivery's body is a spare, because a handler has the one that arrived. */
   hasSpareBody: boolean;
+}
+
+interface Signals {
+  readonly signal: AbortSignal;
 }
 
 /**
@@ -44,12 +54,12 @@ export class Message implements ConsumerMessage {
   readonly method: Basic.Deliver;
   readonly attempt: number;
   readonly #received: Received;
-  readonly #signals: { readonly signal: AbortSignal };
+  readonly #signals: Signals;
   #body: Buffer | undefined;
   #properties: BasicProperties | undefined;
   #data: Checked | null;
 
-  constructor(received: Received, signals: { readonly signal: AbortSignal }) {
+  constructor(received: Received, signals: Signals) {
     this.method = received.delivery[0];
     this.attempt = received.failures + 1;
     this.#received = received;
@@ -66,7 +76,7 @@ export class Message implements ConsumerMessage {
   }
 
   get data(): unknown {
-    return (this.#data ??= { value: dataOf(this.#received) }).value;
+    return (this.#data ??= takeData(this.#received)).value;
   }
 
   get signal(): AbortSignal {
@@ -82,6 +92,20 @@ export class FailedMessage extends Message {
     } catch {
       return undefined;
     }
+  }
+}
+
+/** The message for `order_by`, which leaves its data for the handler. */
+export class KeyMessage extends Message {
+  readonly #received: Received;
+
+  constructor(received: Received & Signals) {
+    super(received, received);
+    this.#received = received;
+  }
+
+  override get data(): unknown {
+    return (this.#received.parsed = { value: super.data }).value;
   }
 }
 
@@ -109,7 +133,40 @@ function takeBody(received: Received): Buffer {
 
 const dataOf = ({ delivery }: Received): unknown => readBody(delivery[1], delivery[2]);
 
-/** Parses a body and checks it. Throws `DoNotRetry` for a bad one, and whatever the schema throws. */
-export function checkBody(schema: StandardSchema, received: Received): Checked | Promise<Checked> {
-  return checkData(schema, dataOf(received));
+function takeData(received: Received): Checked {
+  const { parsed } = received;
+  received.parsed = null;
+  return parsed ?? { value: dataOf(received) };
+}
+
+/** What a consumer makes of each message before its handler gets it. */
+interface DataOptions {
+  readonly decode: ((message: ConsumerMessage) => unknown) | null;
+  readonly schema: StandardSchema | null;
+}
+
+/**
+ * Runs `decode` and the schema, and returns `null` if there is neither. Throws `DoNotRetry` for a bad
+ * body, and whatever the schema throws.
+ */
+export function checkBody(
+  { decode, schema }: DataOptions,
+  received: Received & Signals,
+): Checked | Promise<Checked> | null {
+  if (decode === null) return schema && checkData(schema, dataOf(received));
+  const check = (value: unknown): Checked | Promise<Checked> =>
+    schema === null ? { value } : checkData(schema, value);
+  let decoded: unknown;
+  try {
+    decoded = decode(new Message(received, received));
+  } catch (error) {
+    decodeFailed(error);
+  }
+  return isThenable(decoded) ? Promise.resolve(decoded).then(check, decodeFailed) : check(decoded);
+}
+
+function decodeFailed(cause: unknown): never {
+  if (cause instanceof DoNotRetry) throw cause;
+  const reason = "The consumer's decode function has thrown";
+  throw new BadBody(reason, `${reason}: ${errorText(cause)}`, { cause });
 }

@@ -10,7 +10,7 @@ import type { Delivery } from '../client/vocabulary.js';
 import { Attempt, Entry, type EntryHost } from './attempt.js';
 import { Failure, Failures, type Context } from './failures.js';
 import { retryDelay } from './keywords.js';
-import { checkBody, Message, type Received } from './message.js';
+import { checkBody, KeyMessage, Message, type Received } from './message.js';
 import { Scheduler } from './scheduler.js';
 import { redeliveries, restore } from './stored-format.js';
 
@@ -65,7 +65,7 @@ export class Worker {
     const failures = restore(options.queue, delivery);
     const entry = new Entry(this.entryHost, channel, delivery, arrivedAt, failures);
     if (redeliveries(delivery) >= this.suspectFrom) this.admitSuspect(entry);
-    else if (options.schema !== null || options.order_by !== null) this.check(entry);
+    else if (options.decode ?? options.schema ?? options.order_by) this.check(entry);
     else this.admit(entry);
   }
 
@@ -146,10 +146,9 @@ export class Worker {
 
   /** Gets a message's data and key. While a schema takes its time, the message keeps its place. */
   private check(entry: Entry): void {
-    const { schema } = this.context.options;
     let checked;
     try {
-      checked = schema && checkBody(schema, entry);
+      checked = checkBody(this.context.options, entry);
       if (!isThenable(checked)) this.accept(entry, checked);
     } catch (error) {
       return this.refuse(entry, error);
@@ -170,7 +169,7 @@ export class Worker {
 
   private accept(entry: Entry, checked: Received['checked']): void {
     entry.checked = checked;
-    const key = this.context.options.order_by?.(new Message(entry, entry));
+    const key = this.context.options.order_by?.(new KeyMessage(entry));
     if (key instanceof Uint8Array) entry.key = Buffer.from(key).toString('latin1');
     else if (Object(key) !== key) entry.key = key;
     // No two objects are the same key, so their messages would silently lose their order.
@@ -230,7 +229,6 @@ export class Worker {
   /** Secures all other work, in case this message kills the process, and only then runs it. */
   private async runAlone(attempt: Attempt): Promise<void> {
     const { context, failures, scheduler } = this;
-    const { schema } = context.options;
     const entry = attempt.first;
     const { channel, signal } = entry;
     this.suspect = attempt;
@@ -248,7 +246,7 @@ export class Worker {
     }
     try {
       // The check may be what kills, so it too has waited until now.
-      entry.checked ??= schema && (await checkBody(schema, entry));
+      entry.checked ??= await checkBody(context.options, entry);
     } catch (error) {
       this.refuse(entry, error);
       return this.finish(attempt);

@@ -18,7 +18,7 @@ export interface StandardSchema<Output = unknown> {
   };
 }
 
-/** `Data`, which the compiler infers from the schema alone: an annotated handler checks nothing. */
+/** `Data`, which the compiler infers from the keywords alone: an annotated handler checks nothing. */
 export type SchemaOutput<Data> = [Data][Data extends unknown ? 0 : never];
 
 /** What a {@link StandardSchema} says of a value. */

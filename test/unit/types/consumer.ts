@@ -38,3 +38,19 @@ await start(connection, 'q', one, { schema: zod, batch: { size: 10 } });
 await start(connection, 'q', one, { schema: z.number() });
 // @ts-expect-error An object is no key.
 await start(connection, 'q', one, { schema: zod, order_by: ({ data }) => data });
+
+const decode = async ({ body }: pika.ConsumerMessage) => ({ id: `${body}` });
+await start(connection, 'q', ({ data }) => expectTypeOf(data).toEqualTypeOf<{ id: string }>(), {
+  decode,
+  order_by: ({ data }) => data.id,
+});
+await start(connection, 'q', (messages) => expectTypeOf(messages[0]!.data).toBeNumber(), {
+  decode: ({ body }: pika.ConsumerMessage) => body.length,
+  batch: { size: 10 },
+});
+await start(connection, 'q', one, { decode });
+await start(connection, 'q', one, { decode: ({ body }) => body.length, schema: zod });
+// @ts-expect-error The schema has the last word.
+await start(connection, 'q', one, { decode, schema: z.number() });
+// @ts-expect-error It may be a message or an array.
+await start(connection, 'q', (got) => got.length, { batch: Date.now() ? { size: 1 } : undefined });
