@@ -114,14 +114,21 @@ export function isChannelLimit(error: Error): boolean {
   return error instanceof ConnectionClosedByBroker && CHANNEL_LIMIT.test(error.reply_text);
 }
 
+/** The broker closed the connection because it could not, or would not, do what we asked. */
+export function isFailedRequest(error: Error): error is ConnectionClosedByBroker {
+  if (!(error instanceof ConnectionClosedByBroker)) return false;
+  if (isChannelLimit(error) || SECRET_REFUSED.test(error.reply_text)) return false;
+  return error.reply_code !== spec.CONNECTION_FORCED;
+}
+
 /** The broker closed the connection over something that we sent, which must not be sent again. */
 export function isProvoked(error: Error): boolean {
-  if (!(error instanceof ConnectionClosedByBroker)) return false;
+  if (!isFailedRequest(error)) return false;
   const { reply_code, reply_text } = error;
-  // Any other internal error is a crash on the broker's side.
+  // Any other internal error is a crash on the broker's side, or a cluster without a majority.
   if (reply_code === spec.INTERNAL_ERROR) return DEPRECATED_FEATURE.test(reply_text);
-  if (isChannelLimit(error) || SECRET_REFUSED.test(reply_text)) return false;
-  return reply_code !== spec.CONNECTION_FORCED;
+  // The broker lacks something for now, such as the coordinator of its streams.
+  return reply_code !== spec.RESOURCE_ERROR;
 }
 
 const RECOVERABLE = Symbol('recoverable');

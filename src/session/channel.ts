@@ -163,6 +163,11 @@ export class SessionChannel implements ChannelListener {
     return this.requests.prefetch;
   }
 
+  /** The request that awaits its answer while the broker is setting an instance up. */
+  get setUpRequest(): AMQPMethod | null {
+    return this.state.kind === 'opening' ? this.state.core.pendingRequest : null;
+  }
+
   private get hasNumber(): boolean {
     return this.state.kind !== 'refused' && this.state.kind !== 'backing_off';
   }
@@ -466,7 +471,7 @@ export class SessionChannel implements ChannelListener {
     if (state.kind === 'opening') state.restored?.();
   }
 
-  connectionLost(error: Error): void {
+  connectionLost(error: Error, wasRestoring: boolean): void {
     const { state, core, consumers } = this;
     if (this.closeCall !== null && this.unanswered > 0 && !isOwnClose(error)) this.defer(error);
     const wasRefusedAtLimit = this.lastTag === null && core !== null && isChannelLimit(error);
@@ -484,9 +489,13 @@ export class SessionChannel implements ChannelListener {
     }
     consumers.connectionLost();
     // Channels are restored one at a time, so this one has made the broker close the connection.
-    if (state.kind !== 'opening' || state.restored === null || !isProvoked(error)) return;
-    if (consumer) consumers.fail(consumer, error);
-    else this.end(error);
+    const hasProvoked = wasRestoring && state.kind === 'opening' && isProvoked(error);
+    const holdoffs = this.host.recovery?.holdoffs;
+    if (!consumer) {
+      if (hasProvoked) this.end(error);
+    } else if (hasProvoked || holdoffs?.provokedAgain(consumer, error))
+      consumers.fail(consumer, error);
+    else holdoffs?.connectionEnded(consumer, error);
   }
 
   /** It is over for good: every queued call and every consumer hears of it. */

@@ -1,13 +1,15 @@
 import { NOBODY, type Waiter } from '../base/waiter.js';
 import { Connection } from '../codec/spec.js';
 import type { ConnectionCore } from '../protocol/connection-core.js';
-import { isLoginRefusal } from '../protocol/refusals.js';
+import { isFailedRequest, isLoginRefusal } from '../protocol/refusals.js';
 import type { Login } from '../protocol/settings.js';
 import { backOff, type RecoveryPolicy } from './recovery/retry.js';
 
 /** A connection that lasted fewer milliseconds than this did not really come back. */
 const STABLE_AFTER = 1000;
 const MAX_UNSTABLE_ROUND = 3;
+/** The broker can take a minute to close a connection over a request, so such a one needs longer. */
+const STABLE_AFTER_FAILED_REQUEST = 120_000;
 /** Shares of a token's lifetime: when it is renewed, and how often after a renewal has failed. */
 const RENEW_AT = 0.6;
 const RETRY_RENEWAL_EVERY = 0.1;
@@ -95,9 +97,12 @@ export class Dialer {
   }
 
   /** A working connection was lost. Returns the pause before the first attempt. */
-  lost(): number {
-    const wasUnstable = this.outside.now() - this.connectedAt < STABLE_AFTER;
-    this.unstableRounds = wasUnstable ? Math.min(this.unstableRounds + 1, MAX_UNSTABLE_ROUND) : 0;
+  lost(error: Error): number {
+    const age = this.outside.now() - this.connectedAt;
+    // The program, or `republish`, is likely to send the same request again.
+    if (isFailedRequest(error) && age < STABLE_AFTER_FAILED_REQUEST) this.unstableRounds++;
+    else if (age >= STABLE_AFTER) this.unstableRounds = 0;
+    else this.unstableRounds = Math.min(this.unstableRounds + 1, MAX_UNSTABLE_ROUND);
     this.nextHost();
     return backOff(this.plan.policy, this.unstableRounds, this.outside.random()) / 2;
   }

@@ -26,12 +26,13 @@ import type { PublishMode } from './publisher.js';
 import { askIsStream, QueueTypes } from './queue-types.js';
 import { Recovery } from './recovery/recovery.js';
 import { backOff, type RecoveryHost } from './recovery/retry.js';
-import { ScratchChannel, type Script, type Seen } from './scratch-channel.js';
+import { ScratchChannels, type Script, type Seen } from './scratch-channel.js';
+import { STALL_TIME } from './stall-watch.js';
 
 /** A connection that has logged in. */
 interface Connected {
   readonly core: ConnectionCore;
-  readonly scratch: ScratchChannel;
+  readonly scratch: ScratchChannels;
 }
 
 export type SessionState =
@@ -294,7 +295,11 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
       const { core, scratch } = state;
       this.move('close', { kind: 'closing', core, scratch, waiters: [done] });
       const channelClosed = countDown(this.channels.size, () => {
-        if (!this.isClosed) core.close(method);
+        if (this.isClosed) return;
+        core.close(method);
+        // The broker answers only once every channel has ended, and a stalled one takes a minute.
+        const closed = new ConnectionClosedByClient(reply_code, reply_text);
+        if (scratch.isBusy) this.after(STALL_TIME, () => this.abort(closed));
       });
       for (const channel of [...this.channels]) {
         channel.close(new Channel.Close(reply_code, reply_text, 0, 0), channelClosed);
@@ -330,7 +335,10 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     this.tuning = tuning;
     this.host.connected(core);
     this.dialer.loggedIn(core);
-    const scratch = new ScratchChannel(core, {
+    const metChannelLimit = this.lastLoss !== null && isChannelLimit(this.lastLoss);
+    const scratch = new ScratchChannels(core, {
+      // Half of the free numbers stay free for the user.
+      limit: () => (metChannelLimit ? 1 : (tuning.channelMax - this.channels.size) / 2),
       spareNumber: () => (this.now() < this.scratchBannedUntil ? null : this.numbers.spare()),
       after: (delay, run) => this.after(delay, run),
     });
@@ -343,8 +351,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     this.move('reconnected', { kind: 'restoring', core, scratch });
     const consumers = [...this.channels].flatMap((channel) => channel.consumers.awaitRecovery());
     const restoreChannels = (): void => this.restoreChannels([...this.channels].values());
-    const { recovery } = this;
-    if (recovery !== null) scratch.run(() => recovery.restore(consumers), restoreChannels);
+    this.recovery?.restore(scratch, consumers, restoreChannels);
   }
 
   blockedChanged(method: Connection.Blocked | Connection.Unblocked): void {
@@ -360,7 +367,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     if (state.kind === 'open') {
       const { unanswered } = this.countUnsettledPublishes(true);
       this.host.notify({ type: 'lost', error, unanswered });
-      if (this.recovery !== null) pause = dialer.lost();
+      if (this.recovery !== null) pause = dialer.lost(error);
       // Recovery would hide that the broker refused something, such as a nack, that has no answer.
       if (pause !== null && isProvoked(error)) this.deferred.defer(error, null);
       if (isChannelLimit(error) && state.scratch.isOpening) {
@@ -382,7 +389,9 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
       this.move('lost', { kind: 'reconnecting' });
       // The next connection starts unblocked, and the broker will not say so.
       if (blockedBy !== null) this.blockedChanged(new Connection.Unblocked());
-      for (const channel of [...this.channels]) channel.connectionLost(loss);
+      for (const channel of [...this.channels]) {
+        channel.connectionLost(loss, state.kind === 'restoring');
+      }
       this.memory.connectionLost(loss);
     }
     this.after(pause, () => dialer.attempt());
@@ -395,13 +404,25 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     if (core !== null) this.host.hangUp(core.output());
   }
 
-  /** One channel at a time, so that it is plain which one the broker objects to. */
+  /**
+   * One channel at a time, so that it is plain which one the broker objects to. If one stalls, the
+   * session goes on without it, and the rest open together.
+   */
   private restoreChannels(rest: Iterator<SessionChannel>): void {
     const state = this.current;
     if (state.kind !== 'restoring') return;
     const resume = (): void => void (this.current === state && this.restoreChannels(rest));
     for (let next = rest.next(); !next.done; next = rest.next()) {
-      if (next.value.restore(state.core, resume)) return;
+      const channel = next.value;
+      if (!channel.restore(state.core, resume)) continue;
+      state.scratch.stalls.watch(
+        () => (this.current === state ? channel.setUpRequest : null),
+        () => {
+          this.recovery?.reportStall(channel.setUpRequest);
+          this.restoreChannels([].values());
+        },
+      );
+      return;
     }
     this.move('restored', { ...state, kind: 'open' });
     this.recoveries++;
@@ -428,7 +449,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     const isHarmless = state.kind === 'closing' && this.recovery !== null && unanswered === 0;
     if (!wasAsked) this.lastError = error;
     if (!wasAsked && !isHarmless) this.deferred.defer(error, null, unanswered > 0);
-    for (const channel of [...this.channels]) channel.connectionLost(error);
+    for (const channel of [...this.channels]) channel.connectionLost(error, false);
     this.memory.connectionLost(error);
     this.host.notify({ type: 'closed', error: this.endedBy });
     if (state.kind === 'closing') for (const done of state.waiters) done();

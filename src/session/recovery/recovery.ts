@@ -1,8 +1,10 @@
+import { CallTimeout } from '../../base/exceptions.js';
 import type { AMQPMethod } from '../../codec/method.js';
 import { Queue } from '../../codec/spec.js';
 import type { Publication } from '../../protocol/publication.js';
 import { isLocked } from '../../protocol/refusals.js';
-import type { Script } from '../scratch-channel.js';
+import type { ScratchChannels, Stages } from '../scratch-channel.js';
+import { Holdoffs } from './holdoffs.js';
 import { Replay } from './replay.js';
 import { Resubscriber, type LostConsumer } from './resubscribe.js';
 import type { RecoveryHost, RecoveryPolicy } from './retry.js';
@@ -15,15 +17,17 @@ import { isOfQueue, queueOf, Topology } from './topology.js';
 export class Recovery {
   readonly topology: Topology;
   readonly resubscriber: Resubscriber;
+  readonly holdoffs: Holdoffs;
   private readonly replay: Replay;
 
   constructor(
-    host: RecoveryHost,
+    private readonly host: RecoveryHost,
     readonly policy: RecoveryPolicy,
   ) {
     this.topology = new Topology(() => host.now());
-    this.replay = new Replay(host, policy, this.topology);
-    this.resubscriber = new Resubscriber(host, policy, this.topology, this.replay);
+    this.holdoffs = new Holdoffs(host, policy);
+    this.replay = new Replay(host, policy, this.topology, this.holdoffs);
+    this.resubscriber = new Resubscriber(host, policy, this.topology, this.replay, this.holdoffs);
   }
 
   /** The refusal of a queue that is still locked, if calls may be waiting for one. */
@@ -32,9 +36,30 @@ export class Recovery {
   }
 
   /** What a new connection does before it opens the user's channels. */
-  *restore(consumers: LostConsumer[]): Script {
-    yield* this.replay.all();
-    for (const lost of consumers) yield* this.resubscriber.restore(lost);
+  restore(scratch: ScratchChannels, consumers: LostConsumer[], done: () => void): void {
+    const { replay, resubscriber } = this;
+    function* stages(): Stages {
+      replay.isAlone = true;
+      yield* replay.all();
+      yield consumers.map((lost) => resubscriber.restore(lost));
+      replay.isAlone = false;
+    }
+    const stalled = (request: AMQPMethod): void => {
+      replay.isAlone = false;
+      this.reportStall(request);
+    };
+    scratch.runStages(stages(), stalled, done);
+  }
+
+  /** Tells the program that recovery goes on without the answer to `request`. */
+  reportStall(request: AMQPMethod | null): void {
+    if (request === null) return;
+    const queue = queueOf(request);
+    const error = new CallTimeout(
+      `The broker has not answered ${request.NAME}${queue ? ` for queue '${queue}'` : ''} yet. ` +
+        'A node may be down, or the cluster may lack a majority.',
+    );
+    this.host.retrying(error, true);
   }
 
   /** Whether a request must wait for its queue. This starts bringing back a dormant one. */
@@ -65,8 +90,6 @@ export class Recovery {
     const { replay } = this;
     const record = replay.dormant.get(queue);
     if (needsQueue && record !== undefined && replay.isDormant(queue)) replay.revive(record);
-    const pending = replay.pending.get(queue);
-    // A queue whose node is down can stay so for long, and the broker refuses calls for it itself.
-    return pending !== undefined && (pending.error === null || isLocked(pending.error));
+    return replay.pending.get(queue)?.holdsCalls === true;
   }
 }

@@ -1,8 +1,15 @@
 import { ChannelClosedByBroker, NoFreeChannels } from '../../base/exceptions.js';
 import type { AMQPMethod } from '../../codec/method.js';
 import { Exchange, Queue } from '../../codec/spec.js';
-import { isMissing, isProvoked, isTemporary } from '../../protocol/refusals.js';
+import {
+  isFailedRequest,
+  isLocked,
+  isMissing,
+  isProvoked,
+  isTemporary,
+} from '../../protocol/refusals.js';
 import type { Script } from '../scratch-channel.js';
+import type { Holdoffs } from './holdoffs.js';
 import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
 import { isOfQueue, sourceOf, type Binding, type QueueRecord, type Topology } from './topology.js';
 
@@ -10,11 +17,20 @@ import { isOfQueue, sourceOf, type Binding, type QueueRecord, type Topology } fr
 interface PendingQueue {
   /** Why the last try failed, or `null` during the first. */
   error: Error | null;
+  /**
+   * Whether calls that name it wait. They do not if it outlives a loss or its node is down: that can
+   * last for long, and the broker refuses such calls itself.
+   */
+  holdsCalls: boolean;
+  /** Whether its bindings have to follow once it is declared. */
+  lacksBindings: boolean;
   readonly waiters: (() => void)[];
 }
 
 /** One thing to declare again. */
 interface Task {
+  /** Stands for it on every connection. */
+  readonly subject: object;
   isWanted(): boolean;
   run(): Script;
   /** Whether to go on trying after a refusal that {@link Retries.mayHeal} does not cover. */
@@ -38,7 +54,7 @@ export function isServerNamed(queue: string): boolean {
 
 /**
  * Declares the recorded topology again. Each thing gets one try at once. What fails then, but may
- * heal, is tried again in the background, and holds nothing else up.
+ * heal, is tried again in the background, and holds nothing else up. Nor does what stalls.
  */
 export class Replay {
   readonly pending = new Map<string, PendingQueue>();
@@ -47,25 +63,35 @@ export class Replay {
    * connection may have used such a queue up, so it comes back only if the program uses it again.
    */
   readonly dormant = new Map<string, QueueRecord>();
+  /** Whether nothing but one request of the replay's is on the wire, so that a close is its doing. */
+  isAlone = false;
 
   constructor(
     private readonly host: RecoveryHost,
     private readonly policy: RecoveryPolicy,
     private readonly topology: Topology,
+    private readonly holdoffs: Holdoffs,
   ) {}
 
-  /** Declares exchanges, then queues, then bindings, on a new connection. */
-  *all(): Script {
+  /** Declares exchanges, then queues, then bindings, on a new connection. Each is one stage. */
+  *all(): Generator<Script[], void> {
     const { topology, dormant } = this;
     this.pending.clear();
     topology.expire();
     for (const name of dormant.keys()) if (!this.isDormant(name)) dormant.delete(name);
-    for (const record of [...topology.queues.values()]) yield* this.checkAutoDeleted(record);
-    for (const name of [...topology.exchanges.keys()]) yield* this.exchange(name);
-    for (const record of [...topology.queues.values()]) {
-      if (!this.isDormant(record.name)) yield* this.queue(record, !record.declare.exclusive, false);
-    }
-    for (const binding of [...topology.bindings.values()]) yield* this.binding(binding);
+    let isChecked = false;
+    yield [...topology.queues.values()].map((one) => this.checkAutoDeleted(one, () => isChecked));
+    isChecked = true;
+    yield [...topology.exchanges.keys()].map((name) => this.exchange(name));
+    const queues = [...topology.queues.values()].filter(({ name }) => !this.isDormant(name));
+    yield queues.map((record) => {
+      const { durable, exclusive, auto_delete } = record.declare;
+      const holdsCalls = !durable || exclusive || auto_delete;
+      const entry = { error: null, holdsCalls, lacksBindings: false, waiters: [] };
+      this.pending.set(record.name, entry);
+      return this.queue(record, !exclusive, entry);
+    });
+    yield [...topology.bindings.values()].map((binding) => this.binding(binding));
   }
 
   isDormant(queue: string): boolean {
@@ -77,8 +103,9 @@ export class Replay {
   revive(record: QueueRecord): void {
     if (this.pending.has(record.name)) return;
     this.dormant.delete(record.name);
-    this.pending.set(record.name, { error: null, waiters: [] });
-    this.inBackground(() => this.queue(record, true, true));
+    const entry = { error: null, holdsCalls: true, lacksBindings: true, waiters: [] };
+    this.pending.set(record.name, entry);
+    this.inBackground(() => this.queue(record, true, entry));
   }
 
   /** Runs `then` once `queue` is no longer pending, unless the connection is lost first. */
@@ -86,12 +113,12 @@ export class Replay {
     if (!this.pending.get(queue)?.waiters.push(then)) then();
   }
 
-  private *checkAutoDeleted(record: QueueRecord): Script {
+  private *checkAutoDeleted(record: QueueRecord, isTooLate: () => boolean): Script {
     const { topology } = this;
     const { name, declare } = record;
     if (!declare.auto_delete || declare.exclusive || topology.hasConsumers(name)) return;
     try {
-      if (this.isDormant(name) || !(yield* this.queueIsGone(name))) return;
+      if (this.isDormant(name) || !(yield* this.queueIsGone(name)) || isTooLate()) return;
     } catch {
       // It cannot be asked about, so it is declared again like any other.
       return;
@@ -106,6 +133,7 @@ export class Replay {
     const declare = topology.exchanges.get(name);
     if (declare === undefined) return;
     yield* this.attempt({
+      subject: declare,
       isWanted: () => topology.exchanges.get(name) === declare,
       *run() {
         yield declare;
@@ -119,24 +147,26 @@ export class Replay {
   }
 
   /** A server-named queue that `mayExist` is looked for first, since it may still hold messages. */
-  private *queue(record: QueueRecord, mayExist: boolean, withBindings: boolean): Script {
-    const { topology, host, pending } = this;
+  private *queue(record: QueueRecord, mayExist: boolean, entry: PendingQueue): Script {
+    const { topology, host } = this;
     const { name } = record;
     const current = topology.currentName(name);
     const isWanted = (): boolean =>
       topology.queues.has(name) && topology.currentName(name) === current;
     yield* this.attempt({
+      subject: record,
       isWanted,
       run: () => this.declareQueue(record, mayExist, isWanted),
       onDelayed(error) {
-        withBindings = true;
-        pending.set(name, { error, waiters: pending.get(name)?.waiters ?? [] });
+        entry.holdsCalls = isLocked(error) || (isFailedRequest(error) && entry.holdsCalls);
+        entry.lacksBindings = true;
+        entry.error = error;
       },
       giveUp(error) {
         topology.forgetQueue(name);
         host.gaveUp(error, name);
       },
-      onSettled: () => this.queueIsSettled(name, withBindings),
+      onSettled: () => this.queueIsSettled(name, entry),
     });
   }
 
@@ -153,11 +183,9 @@ export class Replay {
     }
   }
 
-  private *queueIsSettled(name: string, withBindings: boolean): Script {
-    const bindings = withBindings ? this.topology.bindingsOf('queue', name) : [];
+  private *queueIsSettled(name: string, entry: PendingQueue): Script {
+    const bindings = entry.lacksBindings ? this.topology.bindingsOf('queue', name) : [];
     for (const binding of bindings) yield* this.binding(binding, true);
-    const entry = this.pending.get(name);
-    if (entry === undefined) return;
     this.pending.delete(name);
     for (const waiter of entry.waiters) waiter();
     this.host.advanceChannels();
@@ -167,9 +195,15 @@ export class Replay {
   private *binding(binding: Binding, isBack = false): Script {
     const { topology, host } = this;
     const queue = isOfQueue(binding) ? binding.queue : null;
-    if (queue !== null && !isBack && (this.pending.has(queue) || this.isDormant(queue))) return;
+    if (queue !== null && !isBack && this.isDormant(queue)) return;
+    const entry = queue === null || isBack ? undefined : this.pending.get(queue);
+    if (entry !== undefined) {
+      yield* this.bindEarly(binding, entry);
+      return;
+    }
     const isStranded = queue !== null && isServerNamed(queue) && !topology.queues.has(queue);
     yield* this.attempt({
+      subject: binding,
       isWanted: () => topology.has(binding),
       run: () => this.bind(binding),
       // The missing end is another connection's, which may not have declared it again yet.
@@ -181,12 +215,34 @@ export class Replay {
     });
   }
 
+  /**
+   * A durable queue's declaration may stall because its node is down, or because it is being made
+   * anew. A bind tells which, and in the second case publishes must wait or they would miss it.
+   */
+  private *bindEarly(binding: Binding, entry: PendingQueue): Script {
+    entry.lacksBindings = true;
+    if (entry.error !== null || entry.holdsCalls || this.holdoffs.has(binding)) return;
+    if (!this.topology.has(binding)) return;
+    try {
+      if (isGone(yield* this.sendBind(binding)) && entry.error === null) entry.holdsCalls = true;
+    } catch (error) {
+      this.holdoffs.connectionEnded(binding, error as Error);
+    }
+  }
+
   private *bind(binding: Binding): Script {
+    const refusal = yield* this.sendBind(binding);
+    if (refusal !== null && (!isGone(refusal) || !(yield* this.reviveEnds(binding)))) throw refusal;
+  }
+
+  /** Returns the refusal, if any. It undoes a binding that the user has removed in the meantime. */
+  private *sendBind(binding: Binding): Script<ChannelClosedByBroker | null> {
     const { topology } = this;
     const refusal = yield* refusalOf(topology.translate(binding));
-    if (refusal === null) {
-      if (!topology.has(binding)) yield* refusalOf(topology.translate(unbindOf(binding)));
-    } else if (!isGone(refusal) || !(yield* this.reviveEnds(binding))) throw refusal;
+    if (refusal === null && !topology.has(binding)) {
+      yield* refusalOf(topology.translate(unbindOf(binding)));
+    }
+    return refusal;
   }
 
   /**
@@ -220,16 +276,30 @@ export class Replay {
   }
 
   private *attempt(task: Task, retries = new Retries(this.host, this.policy)): Script {
+    const { holdoffs } = this;
+    const again = (): void => this.inBackground(() => this.attempt(task, retries));
+    const heldOffBy = task.isWanted() ? holdoffs.postpone(task.subject, again) : null;
+    if (heldOffBy !== null) {
+      task.onDelayed?.(heldOffBy);
+      return;
+    }
     try {
       if (task.isWanted()) yield* task.run();
+      holdoffs.succeeded(task.subject);
     } catch (thrown) {
       const error = thrown as Error;
       const isRefusal = error instanceof ChannelClosedByBroker || error instanceof NoFreeChannels;
-      // After a plain loss the task stays on record, for the next connection.
-      if (!isRefusal && !isProvoked(error)) return;
+      const hasProvoked = this.isAlone
+        ? isProvoked(error)
+        : holdoffs.provokedAgain(task.subject, error);
+      if (!isRefusal && !hasProvoked) {
+        // The task stays on record, for the next connection.
+        holdoffs.connectionEnded(task.subject, error, this.isAlone);
+        return;
+      }
       if (task.isWanted() && (retries.mayHeal(error) || task.waitsOut?.(error))) {
         task.onDelayed?.(error);
-        retries.schedule(error, () => this.inBackground(() => this.attempt(task, retries)));
+        retries.schedule(error, again);
         return;
       }
       if (task.isWanted()) task.giveUp(error);

@@ -5,6 +5,7 @@ import { hasCode, isLocked, isMissing } from '../../protocol/refusals.js';
 import type { SessionConsumer } from '../consumer.js';
 import { askIsStream } from '../queue-types.js';
 import { CLOSE, type Script } from '../scratch-channel.js';
+import type { Holdoffs } from './holdoffs.js';
 import { isGone, isServerNamed, type Replay } from './replay.js';
 import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
 import type { QueueRecord, Topology } from './topology.js';
@@ -43,11 +44,13 @@ export class Resubscriber {
     private readonly policy: RecoveryPolicy,
     private readonly topology: Topology,
     private readonly replay: Replay,
+    private readonly holdoffs: Holdoffs,
   ) {}
 
   /** The first try on a new connection, which follows the replay of the topology. */
   *restore(lost: LostConsumer): Script {
     const wait = this.begin(lost, 'connection lost');
+    if (this.holdoffs.postpone(lost.consumer, () => this.check(wait))) return;
     const { consume, queueType } = lost.consumer;
     const record = this.topology.queues.get(consume.queue);
     const isPlain = record !== undefined && !consume.exclusive && queueType !== 'stream';
@@ -72,6 +75,7 @@ export class Resubscriber {
 
   succeeded(consumer: SessionConsumer): void {
     this.waits.delete(consumer);
+    this.holdoffs.succeeded(consumer);
   }
 
   private begin(lost: LostConsumer, cause: Wait['cause']): Wait {
@@ -115,6 +119,7 @@ export class Resubscriber {
       return null;
     } catch (error) {
       if (error instanceof ChannelClosedByBroker) return error;
+      this.holdoffs.connectionEnded(consumer, error as Error);
       // With no channel to ask on, the consumer just tries. A loss ends the script here.
       if (!(error instanceof NoFreeChannels)) yield CLOSE;
       return null;
