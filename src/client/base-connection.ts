@@ -66,6 +66,8 @@ export abstract class BaseConnection<A extends Api, Channel> {
   protected abstract readonly adapter: Adapter<A>;
   readonly #listeners = new Listeners((listener) => this.adapter.runListener(listener));
   readonly #flowCallbacks: { wanted: string; callback: FlowCallback<unknown, never> }[] = [];
+  /** When a warning told of the present outage, if one has. */
+  #outageSince: number | null = null;
   readonly #channels = new WeakMap<SessionChannel, Channel>();
 
   static {
@@ -292,8 +294,8 @@ export abstract class BaseConnection<A extends Api, Channel> {
   }
 
   /**
-   * Passes a session's event on to the program. A possible loss of messages or a failed retry becomes
-   * a warning if it has no listener.
+   * Passes a session's event on to the program. An outage or a failed retry becomes a warning if it
+   * has no listener.
    * @internal
    */
   protected announce(event: SessionEvent): void {
@@ -304,16 +306,20 @@ export abstract class BaseConnection<A extends Api, Channel> {
         this.#announceBlocked(event.method);
         break;
       case 'lost':
-        if (listeners.emit('lost', event.error) || event.unanswered === 0 || !recovers) break;
-        adapter.warn(
-          'PIKA_UNCONFIRMED_LOST',
-          `Up to ${event.unanswered} messages sent without confirms may be lost. ${event.error.message}`,
-        );
+        if (listeners.emit('lost', event.error) || !recovers) break;
+        this.#warnOfOutage(event.error, event.unanswered);
         break;
-      case 'connect_failed':
-        listeners.emit(event.type, event.error, event.pause === null ? null : event.pause / 1000);
+      case 'connect_failed': {
+        const delay = event.pause === null ? null : event.pause / 1000;
+        const isHeard = listeners.emit(event.type, event.error, delay) || listeners.has('lost');
+        if (event.isInBackground && delay !== null && !isHeard) this.#warnOfOutage(event.error, 0);
+        break;
+      }
+      case 'connected':
+        this.#tellOutageIsOver();
         break;
       case 'recovered':
+        this.#tellOutageIsOver();
         listeners.emit(event.type);
         break;
       case 'recovery_failed':
@@ -335,6 +341,28 @@ export abstract class BaseConnection<A extends Api, Channel> {
         listeners.emit(event.type, event.error);
         if (event.error !== null) listeners.emit('error', event.error);
     }
+  }
+
+  #warnOfOutage({ message }: Error, unanswered: number): void {
+    if (this.#outageSince !== null) return;
+    this.#outageSince = this.adapter.session.now();
+    const cost =
+      unanswered > 0 ? `Up to ${unanswered} messages sent without confirms may be lost. ` : '';
+    this.adapter.warn(
+      unanswered > 0 ? 'PIKA_UNCONFIRMED_LOST' : 'PIKA_CONNECTION_LOST',
+      `${cost}The connection is down, and keeps trying: ${message}`,
+    );
+  }
+
+  #tellOutageIsOver(): void {
+    const { adapter } = this;
+    if (this.#outageSince === null) return;
+    const seconds = ((adapter.session.now() - this.#outageSince) / 1000).toFixed(1);
+    this.#outageSince = null;
+    adapter.warn(
+      'PIKA_CONNECTION_BACK',
+      `Connected to ${adapter.session.core?.where} after ${seconds} s without a connection`,
+    );
   }
 
   #announceBlocked(method: Connection.Blocked | Connection.Unblocked): void {

@@ -64,7 +64,9 @@ export type SessionEvent =
   | { type: 'blocked changed'; method: Connection.Blocked | Connection.Unblocked }
   /** `unanswered` counts the publishes without confirms that may have gone with the connection. */
   | { type: 'lost'; error: Error; unanswered: number }
-  | { type: 'connect_failed'; error: Error; pause: number | null }
+  | { type: 'connect_failed'; error: Error; pause: number | null; isInBackground: boolean }
+  /** A first connection that was made in the background is up. */
+  | { type: 'connected' }
   | { type: 'recovered' }
   /** Recovery has given up on something. */
   | { type: 'recovery_failed'; error: Error }
@@ -345,7 +347,8 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     if (state.kind === 'connecting') {
       this.move('connected', { kind: 'open', core, scratch });
       this.letCallsOut();
-      state.waiter?.resolve(undefined);
+      if (state.waiter === null) this.host.notify({ type: 'connected' });
+      else state.waiter.resolve(undefined);
       return;
     }
     this.move('reconnected', { kind: 'restoring', core, scratch });
@@ -375,7 +378,8 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
       }
     } else if (state.kind !== 'closing') {
       ({ error, pause } = dialer.failed(loss, state.kind !== 'connecting' || !state.waiter));
-      this.host.notify({ type: 'connect_failed', error: loss, pause });
+      const isInBackground = state.kind === 'connecting' && state.waiter === null;
+      this.host.notify({ type: 'connect_failed', error: loss, pause, isInBackground });
     }
     this.hangUp();
     if (pause === null) {
