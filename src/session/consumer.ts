@@ -3,7 +3,7 @@ import { Fifo } from '../base/fifo.js';
 import { checkTransition, type After, type Transitions } from '../base/state-machine.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
-import type { AckLedger, Settlement } from '../protocol/ack-ledger.js';
+import type { AckLedger } from '../protocol/ack-ledger.js';
 import type { ChannelCore } from '../protocol/channel-core.js';
 import { StreamPosition } from './queue-types.js';
 
@@ -88,8 +88,6 @@ export class SessionConsumer {
   readonly position: StreamPosition;
   /** Whether the queue is known to deliver to one consumer at a time, in order. */
   isSingleActive = false;
-  /** Messages to give back once the broker has stopped, or they would come straight back. */
-  readonly toGiveBack = new Map<number, Settlement>();
   /** How many closes of the channel in a row have requeued its messages. */
   strikes = 0;
   /** Deliveries that the broker took back while user code was running. */
@@ -191,7 +189,6 @@ export class SessionConsumer {
       if (tag < backlogStart) this.takenBack.set(tag, 'taken back');
     }
     this.tags = [];
-    this.toGiveBack.clear();
     return unacked.length > 0;
   }
 

@@ -250,7 +250,7 @@ export class Consumers {
   /** Gives a message back to its queue: now, or after the cancel if the consumer is stopping. */
   giveBack(consumer: SessionConsumer, tag: number, how: Settlement): void {
     const { kind } = consumer.state;
-    if (kind === 'stopping' || kind === 'cancelling') consumer.toGiveBack.set(tag, how);
+    if (kind === 'stopping' || kind === 'cancelling') this.deliveries.giveBackLater(tag, how);
     else this.deliveries.giveBack(consumer, tag, how);
   }
 
@@ -335,7 +335,8 @@ export class Consumers {
   private shouldRestart(consumer: SessionConsumer, core: ChannelCore): boolean {
     const unacked = this.unacked(consumer);
     const held = unacked.filter((tag) => !core.acks.isOpen(tag));
-    const returning = consumer.backlog.length + consumer.toGiveBack.size;
+    const returning =
+      consumer.backlog.length + unacked.filter((tag) => this.deliveries.isGoingBack(tag)).length;
     const harmsNothing = this.byTag.size === 1 && core.acks.openCount === returning + held.length;
     if (!harmsNothing || consumer.consume.no_ack) return false;
     return unacked.some((tag) => this.deliveries.mayGoBack(tag)) || !this.hasAcksToSend(consumer);
@@ -380,14 +381,8 @@ export class Consumers {
 
   /** Gives back, oldest first, what a consumer will not handle. What needed no ack is returned. */
   private returnBacklog(consumer: SessionConsumer): Delivery[] {
-    const backlog = consumer.takeBacklog();
-    if (consumer.consume.no_ack) return backlog;
-    const { toGiveBack } = consumer;
-    for (const [method] of backlog) toGiveBack.set(method.delivery_tag, 'nack');
-    for (const [tag, how] of [...toGiveBack].sort(([a], [b]) => a - b)) {
-      this.deliveries.giveBack(consumer, tag, how);
-    }
-    toGiveBack.clear();
+    if (consumer.consume.no_ack) return consumer.takeBacklog();
+    this.deliveries.giveBackAll(consumer, this.unacked(consumer));
     return [];
   }
 

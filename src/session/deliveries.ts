@@ -13,16 +13,26 @@ export interface DeliveriesHost {
   now(): number;
 }
 
+/** What is known about an unacked delivery. Most deliveries never need one. */
+class DeliveryRecord {
+  /** Whether its consumer is stopping, which keeps the user's settlement off the wire. */
+  isHeld = false;
+  /** The user's settlement, while it is held. */
+  settlement: { readonly how: Settlement; readonly requeue: boolean } | null = null;
+  /** How to give it back once its consumer is gone. Any sooner, it would come straight back. */
+  giveBack: Settlement | null = null;
+  /** Who wants to hear when it is taken back, or `null` if it has been. */
+  watchers: (() => void)[] | null = [];
+}
+
 /** Acks, nacks and rejects the deliveries of one channel, for the user and for the library. */
 export class Deliveries {
   /** The channel's consumers, and those that have ended while their user code still runs. */
   readonly consumers = new Set<SessionConsumer>();
-  /** The tags of stopping consumers, each with the user's settlement once that has been made. */
-  private readonly held = new Map<number, { how: Settlement; requeue: boolean } | null>();
+  /** By tag. A record ends when a settlement is sent, or with the channel's instance. */
+  private readonly records = new Map<number, DeliveryRecord>();
   /** Called when the user makes a settlement that is held. */
   onHeld: (() => void) | null = null;
-  /** Who wants to hear when a delivery is taken back, or `null` if it has been but is still open. */
-  private readonly watchers = new Map<number, (() => void)[] | null>();
   /** The time after which we assume that the broker has processed an ack on this instance. */
   private progressAt = Infinity;
 
@@ -41,7 +51,7 @@ export class Deliveries {
   settle(tag: number, settlement: Settlement, multiple: boolean, requeue: boolean): boolean {
     const { core } = this.channel;
     const isPlainAck =
-      settlement === 'ack' && !multiple && !this.transaction.isOn && this.held.size === 0;
+      settlement === 'ack' && !multiple && !this.transaction.isOn && !this.isHeld(tag);
     if (isPlainAck && core?.acks.settle(tag, 'ack', false)) {
       this.settled(core, tag, 'ack', false);
       return true;
@@ -75,53 +85,74 @@ export class Deliveries {
     this.takeBack(tag);
   }
 
+  /** Has a delivery given back by {@link giveBackAll}. */
+  giveBackLater(tag: number, how: Settlement): void {
+    if (this.isOpen(tag)) this.recordOf(tag).giveBack = how;
+  }
+
+  /** Whether a delivery waits to be given back. */
+  isGoingBack(tag: number): boolean {
+    return !!this.records.get(tag)?.giveBack;
+  }
+
+  /** Gives back, oldest first, a consumer's backlog and what it has left for later. */
+  giveBackAll(consumer: SessionConsumer, unacked: readonly number[]): void {
+    const backlogStart = consumer.takeBacklog()[0]?.[0].delivery_tag ?? Infinity;
+    for (const tag of unacked) {
+      const how = tag >= backlogStart ? 'nack' : this.records.get(tag)?.giveBack;
+      if (how) this.giveBack(consumer, tag, how);
+    }
+  }
+
   /** Keeps the user's settlements of `tags` off the wire, so that the broker sends no more. */
   hold(tags: readonly number[]): void {
     // In a transaction, a settlement that was held would miss its commit.
     if (this.transaction.isOn) return;
-    for (const tag of tags) if (!this.held.has(tag)) this.held.set(tag, null);
+    for (const tag of tags) this.recordOf(tag).isHeld = true;
   }
 
   /** Whether a delivery is unsettled, or its held settlement will requeue it. */
   mayGoBack(tag: number): boolean {
-    return this.isOpen(tag) || this.held.get(tag)?.requeue === true;
+    return this.isOpen(tag) || this.records.get(tag)?.settlement?.requeue === true;
   }
 
-  /** Sends the settlements that were held for `tags`. */
+  /** Ends the hold on `tags`, and sends the settlements that have been made. */
   release(tags: readonly number[]): void {
     const { core } = this.channel;
     for (const tag of tags) {
-      const held = this.held.get(tag);
-      this.held.delete(tag);
-      if (held && core?.acks.release(tag)) this.send(core, tag, held.how, held.requeue);
+      const record = this.records.get(tag);
+      if (record === undefined) continue;
+      const { settlement } = record;
+      record.isHeld = false;
+      if (settlement && core?.acks.release(tag)) {
+        this.send(core, tag, settlement.how, settlement.requeue);
+      }
     }
   }
 
   /** Sends the held settlements ahead of a close. The close itself requeues, and in order. */
   releaseForClose(): void {
-    this.release([...this.held.keys()].filter((tag) => !this.mayGoBack(tag)));
+    this.release([...this.records.keys()].filter((tag) => !this.mayGoBack(tag)));
   }
 
   /** Calls `takenBack` if the delivery is taken back before it is settled. Returns `false` if it has been. */
   watch(tag: number, takenBack: () => void): boolean {
-    const watchers = this.watchers.get(tag);
-    if (watchers === null || !this.isOpen(tag)) return false;
-    this.watchers.set(tag, [...(watchers ?? []), takenBack]);
-    return true;
+    return this.isOpen(tag) && this.recordOf(tag).watchers?.push(takenBack) !== undefined;
   }
 
   /** Tells the watchers of a delivery that finishing it is of no use. */
   takeBack(tag: number): void {
-    for (const takenBack of this.watchers.get(tag) ?? []) takenBack();
-    if (this.isOpen(tag)) this.watchers.set(tag, null);
-    else this.watchers.delete(tag);
+    const record = this.isOpen(tag) ? this.recordOf(tag) : this.records.get(tag);
+    if (record === undefined) return;
+    for (const takenBack of record.watchers ?? []) takenBack();
+    record.watchers = null;
+    if (!this.isOpen(tag) && record.settlement === null) this.records.delete(tag);
   }
 
   /** The broker is taking back every delivery. Returns the consumers that had unacked ones. */
   revoke(acks: AckLedger): SessionConsumer[] {
-    this.held.clear();
-    for (const tag of [...this.watchers.keys()]) this.takeBack(tag);
-    this.watchers.clear();
+    for (const tag of this.records.keys()) this.takeBack(tag);
+    this.records.clear();
     return [...this.consumers].filter((consumer) => consumer.revoke(acks));
   }
 
@@ -141,17 +172,27 @@ export class Deliveries {
     return this.host.now() >= progressAt ? 'acked' : 'in doubt';
   }
 
+  private recordOf(tag: number): DeliveryRecord {
+    let record = this.records.get(tag);
+    if (record === undefined) this.records.set(tag, (record = new DeliveryRecord()));
+    return record;
+  }
+
+  private isHeld(tag: number): boolean {
+    return this.records.size > 0 && this.records.get(tag)?.isHeld === true;
+  }
+
   private settleUnlessHeld(
     core: ChannelCore,
     tag: number,
     how: Settlement,
     requeue: boolean,
   ): void {
-    const { acks } = core;
-    if (this.held.has(tag)) {
-      acks.reserve(tag);
-      this.watchers.delete(tag);
-      this.held.set(tag, { how, requeue });
+    if (this.isHeld(tag)) {
+      core.acks.reserve(tag);
+      const record = this.recordOf(tag);
+      record.settlement = { how, requeue };
+      record.watchers = [];
       this.onHeld?.();
     } else this.send(core, tag, how, requeue);
   }
@@ -186,7 +227,7 @@ export class Deliveries {
   private settled(core: ChannelCore, tag: number, how: Settlement, requeue: boolean): void {
     if (how === 'ack') this.host.counters.acked++;
     if (!requeue) this.madeProgress(core);
-    if (this.watchers.size > 0) this.watchers.delete(tag);
+    if (this.records.size > 0) this.records.delete(tag);
   }
 
   private isFromStream(tag: number): boolean {
