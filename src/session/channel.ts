@@ -487,7 +487,6 @@ export class SessionChannel implements ChannelListener {
       this.forgetInstance(core, error);
       if (this.deliveries.takeProgress() === 'acked') consumers.clearStrikes();
     }
-    consumers.connectionLost();
     // Channels are restored one at a time, so this one has made the broker close the connection.
     const hasProvoked = wasRestoring && state.kind === 'opening' && isProvoked(error);
     const holdoffs = this.host.recovery?.holdoffs;

@@ -5,7 +5,8 @@ import type { BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 import type { AckLedger } from '../protocol/ack-ledger.js';
 import type { ChannelCore } from '../protocol/channel-core.js';
-import { StreamPosition } from './queue-types.js';
+import { QueueKind } from './queue-types.js';
+import { StreamPosition } from './stream-position.js';
 
 /** A message as a consumer gets it. */
 export type Delivery = [method: Basic.Deliver, properties: BasicProperties, body: Buffer];
@@ -80,14 +81,9 @@ const DELIVERY_OVERHEAD = 600;
 export class SessionConsumer {
   /** Deliveries that have not been handed to the user. */
   readonly backlog = new Fifo<Delivery>();
-  /**
-   * `asking` holds the backlog back until the broker has said whether the queue is a stream. If it
-   * could not be asked, the type is `undecided`, and only what is safe for both kinds is done.
-   */
-  queueType: 'unknown' | 'asking' | 'undecided' | 'stream' | 'other' = 'unknown';
+  readonly kind = new QueueKind();
   readonly position: StreamPosition;
-  /** Whether the queue is known to deliver to one consumer at a time, in order. */
-  isSingleActive = false;
+  hasHadMessage = false;
   /** How many closes of the channel in a row have requeued its messages. */
   strikes = 0;
   /** Deliveries that the broker took back while user code was running. */
@@ -109,6 +105,14 @@ export class SessionConsumer {
 
   get state(): ConsumerState {
     return this.current;
+  }
+
+  get queueType(): 'stream' | 'undecided' | 'other' {
+    return this.kind.isStream ? 'stream' : this.kind.mayRequeue ? 'other' : 'undecided';
+  }
+
+  get isSingleActive(): boolean {
+    return this.kind.isSingleActive;
   }
 
   get tag(): string {
@@ -135,7 +139,7 @@ export class SessionConsumer {
 
   /** Whether {@link take} has a message. */
   get hasNext(): boolean {
-    return this.backlog.length > 0 && this.isWanted && this.queueType !== 'asking';
+    return this.backlog.length > 0 && this.isWanted && !this.kind.isAsking;
   }
 
   /** The only way in which the state changes. */
@@ -148,6 +152,8 @@ export class SessionConsumer {
   }
 
   push(delivery: Delivery, acks: AckLedger): void {
+    if (!this.hasHadMessage) this.position.receivedFirst(delivery[1]);
+    this.hasHadMessage = true;
     this.backlog.push(delivery);
     this.count(delivery, 1);
     if (this.consume.no_ack) return;
@@ -160,7 +166,7 @@ export class SessionConsumer {
     if (!this.hasNext) return undefined;
     const delivery = this.backlog.shift() as Delivery;
     this.count(delivery, -1);
-    if (this.queueType === 'stream') this.position.handedOver(delivery[1]);
+    if (this.kind.isStream) this.position.handedOver(delivery[1]);
     return delivery;
   }
 

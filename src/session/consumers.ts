@@ -7,11 +7,11 @@ import type { ChannelCore, Reply } from '../protocol/channel-core.js';
 import { isTemporary } from '../protocol/refusals.js';
 import type { SessionConsumer, Delivery, Subscription } from './consumer.js';
 import type { Deliveries } from './deliveries.js';
-import { askIsStream, streamOffset, type QueueTypes } from './queue-types.js';
+import type { QueueTypes } from './queue-types.js';
 import type { Recovery } from './recovery/recovery.js';
 import type { LostConsumer } from './recovery/resubscribe.js';
 import type { Requests } from './requests.js';
-import type { Script, ScriptRunner } from './scratch-channel.js';
+import type { ScriptRunner } from './scratch-channel.js';
 
 /** After this many closes in a row that return its messages, with no ack between, a consumer ends. */
 const MAX_STRIKES = 3;
@@ -38,8 +38,6 @@ export class Consumers {
   private readonly byTag = new Map<string, SessionConsumer>();
   /** By the tag on the wire, for the current instance of the channel. */
   private readonly onWire = new Map<string, SessionConsumer>();
-  /** For a consumer whose queue's type is being asked: what to do once that is known. */
-  private readonly whenTypeIsKnown = new Map<SessionConsumer, (() => void)[]>();
   /** Whether a consumer may be in the state `unsubscribed`, which spares a search. */
   private someAreUnsubscribed = false;
 
@@ -86,8 +84,7 @@ export class Consumers {
           return;
         }
         consumer.consume = named();
-        consumer.isSingleActive = host.queueTypes.singleActive.has(consumer.consume.queue);
-        if (host.queueTypes.readsStream(consumer.consume)) consumer.queueType = 'stream';
+        consumer.kind.subscribing(consumer.consume, host.queueTypes);
         const subscription = this.subscribe(core, consumer, waiter);
         consumer.move('subscribe', { kind: 'subscribing', subscription });
       },
@@ -134,7 +131,7 @@ export class Consumers {
     }
     const now = this.host.now();
     const tag = core.unusedConsumerTag(consumer.tag);
-    const resumed = consumer.queueType === 'stream' ? position.resume(consume, now) : consume;
+    const resumed = consumer.kind.isStream ? position.resume(consume, now) : consume;
     const request = amend(topology?.translate(resumed) ?? resumed, { consumer_tag: tag });
     this.onWire.set(tag, consumer);
     core.request(request, {
@@ -183,33 +180,17 @@ export class Consumers {
       return;
     }
     method.consumer_tag = consumer.tag;
-    if (consumer.queueType !== 'other') this.learnFrom(consumer, delivery);
     consumer.push(delivery, core.acks);
+    if (consumer.kind.received(consumer.consume, delivery[1], this.host.queueTypes)) {
+      this.wakeAfterAsking(consumer);
+    }
     consumer.sink.wake();
   }
 
-  /** A stream puts an offset in every message, so only a message with one can be a stream's. */
-  private learnFrom(consumer: SessionConsumer, [, properties]: Delivery): void {
-    consumer.position.received(properties);
-    if (consumer.queueType === 'asking') return;
-    if (consumer.consume.no_ack || streamOffset(properties) === null) consumer.queueType = 'other';
-    if (consumer.queueType !== 'unknown') return;
-    const { queue } = consumer.consume;
-    const name = this.host.recovery?.topology.currentName(queue) ?? queue;
-    consumer.queueType = 'asking';
-    this.whenTypeIsKnown.set(consumer, []);
-    this.host.run(
-      () => askType(name),
-      (type) => this.typeIsKnown(consumer, type),
-    );
-  }
-
-  private typeIsKnown(consumer: SessionConsumer, type: SessionConsumer['queueType']): void {
-    const actions = this.whenTypeIsKnown.get(consumer) ?? [];
-    this.whenTypeIsKnown.delete(consumer);
-    consumer.queueType = type;
-    for (let left = consumer.backlog.length; left > 0; left--) consumer.sink.wake();
-    for (const action of actions) action();
+  private wakeAfterAsking({ kind, backlog, sink }: SessionConsumer): void {
+    kind.afterAsking(() => {
+      for (let left = backlog.length; left > 0; left--) sink.wake();
+    });
   }
 
   /** Returns the next message for the user. A failing consumer ends once it has no more. */
@@ -268,21 +249,22 @@ export class Consumers {
       return;
     }
     if (subscription === null || subscription.core !== this.channel.core) {
-      this.onceTypeIsKnown(consumer, () => done(this.end(consumer, null)));
+      consumer.kind.afterAsking(() => done(this.end(consumer, null)));
       return;
     }
-    if (consumer.isSingleActive && consumer.sink.isBusy) {
+    if (consumer.kind.isSingleActive && consumer.sink.isBusy) {
       this.beginStop(consumer, { tag: null });
       done([]);
       return;
     }
     const waiters = [done];
     const gone = (): void =>
-      this.onceTypeIsKnown(consumer, () => {
+      consumer.kind.afterAsking(() => {
         const unhandled = this.end(consumer, null);
         for (const waiter of waiters) waiter(unhandled);
       });
-    const restarts = consumer.isSingleActive && this.shouldRestart(consumer, subscription.core);
+    const restarts =
+      consumer.kind.isSingleActive && this.shouldRestart(consumer, subscription.core);
     consumer.move('cancel', { kind: 'cancelling', waiters });
     consumer.sink.wake();
     if (restarts && this.channel.restart(gone)) return;
@@ -295,9 +277,12 @@ export class Consumers {
   /**
    * Cancels a single active consumer once the user has settled `tag`, or else the successor would
    * pass that message. Starting another consumer on the channel, or closing it, ends the wait.
+   * Returns `false`, and does nothing, if there is no reason to wait.
    */
-  cancelOnceSettled(consumer: SessionConsumer, tag: number): void {
-    this.beginStop(consumer, { tag });
+  cancelOnceSettled(consumer: SessionConsumer, tag: number): boolean {
+    const waits = consumer.kind.isSingleActive && this.deliveries.mayHold(tag);
+    if (waits) this.beginStop(consumer, { tag });
+    return waits;
   }
 
   private cancelIfDue(consumer: SessionConsumer, evenIfUnsettled = false): void {
@@ -327,7 +312,7 @@ export class Consumers {
   endAll(error: Error | null): void {
     for (const consumer of this.all) {
       this.end(consumer, error);
-      this.typeIsKnown(consumer, 'unknown');
+      consumer.kind.abandon();
     }
   }
 
@@ -351,10 +336,6 @@ export class Consumers {
   private unacked(consumer: SessionConsumer): readonly number[] {
     const { core } = this.channel;
     return core === null ? [] : consumer.unackedTags(core.acks);
-  }
-
-  private onceTypeIsKnown(consumer: SessionConsumer, action: () => void): void {
-    if (!this.whenTypeIsKnown.get(consumer)?.push(action)) action();
   }
 
   /** Ends a consumer that the broker no longer has. Returns the backlog if it needed no ack. */
@@ -408,13 +389,8 @@ export class Consumers {
       if (kind === 'active') consumer.move('channel lost', { kind: 'unsubscribed' });
       else if (kind === 'subscribing') consumer.move('repeat call', { kind: 'queued' });
       else this.cancelIfDue(consumer);
-      if (consumer.queueType === 'undecided') consumer.queueType = 'unknown';
+      consumer.kind.channelLost();
     }
-  }
-
-  /** The connection is gone, and with it every question that was put to the broker. */
-  connectionLost(): void {
-    for (const consumer of [...this.whenTypeIsKnown.keys()]) this.typeIsKnown(consumer, 'unknown');
   }
 
   /** Returns the consumers to bring back on a new connection. They wait until recovery says so. */
@@ -450,7 +426,7 @@ export class Consumers {
     if (progress !== 'none' && !mayHaveLostAck) this.clearStrikes();
     let most = 0;
     for (const consumer of isTemporary(error) ? [] : this.all) {
-      if (holders.includes(consumer) || (mayHaveLostAck && consumer.queueType !== 'unknown')) {
+      if (holders.includes(consumer) || (mayHaveLostAck && consumer.hasHadMessage)) {
         if (++consumer.strikes >= MAX_STRIKES) this.fail(consumer, error);
       }
       most = Math.max(most, consumer.strikes);
@@ -484,7 +460,7 @@ export class Consumers {
       fail: (error) => this.fail(consumer, error),
       cancelled: (cause) => this.fail(consumer, cancelledError(consumer, cause)),
       resubscribe: () =>
-        this.onceTypeIsKnown(consumer, () => {
+        consumer.kind.afterAsking(() => {
           if (consumer.state.kind !== 'waiting') return;
           if (!consumer.consume.no_ack) this.returnBacklog(consumer);
           consumer.move('queue available', { kind: 'unsubscribed' });
@@ -492,14 +468,6 @@ export class Consumers {
           this.channel.advance();
         }),
     };
-  }
-}
-
-function* askType(queue: string): Script<SessionConsumer['queueType']> {
-  try {
-    return (yield* askIsStream(queue)) ? 'stream' : 'other';
-  } catch {
-    return 'undecided';
   }
 }
 

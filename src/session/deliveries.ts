@@ -79,9 +79,8 @@ export class Deliveries {
   giveBack(consumer: SessionConsumer, tag: number, how: Settlement): void {
     // A stream keeps its messages anyway, and up to RabbitMQ 3.12 a nack closes the connection.
     // If the queue may be one, the message stays unacked, and goes back when the channel closes.
-    const { queueType } = consumer;
-    if (queueType !== 'undecided')
-      this.channel.core?.acks.giveBack(tag, queueType === 'stream' ? 'ack' : how);
+    const { isStream, mayRequeue } = consumer.kind;
+    if (isStream || mayRequeue) this.channel.core?.acks.giveBack(tag, isStream ? 'ack' : how);
     this.takeBack(tag);
   }
 
@@ -104,11 +103,14 @@ export class Deliveries {
     }
   }
 
+  /** Whether a settlement is still to come, and can be held. In a transaction it would miss its commit. */
+  mayHold(tag: number): boolean {
+    return !this.transaction.isOn && this.isOpen(tag);
+  }
+
   /** Keeps the user's settlements of `tags` off the wire, so that the broker sends no more. */
   hold(tags: readonly number[]): void {
-    // In a transaction, a settlement that was held would miss its commit.
-    if (this.transaction.isOn) return;
-    for (const tag of tags) this.recordOf(tag).isHeld = true;
+    for (const tag of tags) if (this.mayHold(tag)) this.recordOf(tag).isHeld = true;
   }
 
   /** Whether a delivery is unsettled, or its held settlement will requeue it. */
@@ -232,7 +234,7 @@ export class Deliveries {
 
   private isFromStream(tag: number): boolean {
     for (const consumer of this.consumers) {
-      if (consumer.queueType === 'stream' && consumer.wasSent(tag)) return true;
+      if (consumer.kind.isStream && consumer.wasSent(tag)) return true;
     }
     return false;
   }

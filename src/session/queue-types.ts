@@ -3,27 +3,33 @@
  * client must keep too. The kind follows from how the queue was declared or consumed. A header can
  * only raise the question, since any publisher can set one; then the broker answers it.
  */
-import { ownValue } from '../codec/field-value.js';
-import { amend, type AMQPMethod } from '../codec/method.js';
-import { receivedHeader, type BasicProperties } from '../codec/properties.js';
-import { Basic, PRECONDITION_FAILED, Queue } from '../codec/spec.js';
-import { TypedField, type FieldTable } from '../codec/table.js';
+import type { Caller } from '../base/waiter.js';
+import type { AMQPMethod } from '../codec/method.js';
+import type { BasicProperties } from '../codec/properties.js';
+import { PRECONDITION_FAILED, Queue, type Basic } from '../codec/spec.js';
 import type { Reply } from '../protocol/channel-core.js';
 import { hasCode, isTemporary } from '../protocol/refusals.js';
-import { CLOSE, type Script, type Seen } from './scratch-channel.js';
+import { CLOSE, type Script, type ScriptRunner } from './scratch-channel.js';
+import type { SendingChannel } from './send-queue.js';
+import { consumeFrom, STREAM_OFFSET, streamOffset, valueOf } from './stream-position.js';
 
-const STREAM_OFFSET = 'x-stream-offset';
-const SECONDS_IN = { Y: 31_536_000, M: 2_592_000, D: 86_400, h: 3600, m: 60, s: 1 };
-/** Seconds added to a stream's position by time, for the request's way to the broker. */
-const TIME_MARGIN = 2;
-/** A busy broker can be late with a stream's last chunk, so a stream must look empty this often. */
-const LOOKS_FOR_END = 3;
+/** Whether a queue is a stream, or the broker's refusal to say, or `null` if the connection was lost first. */
+type Answer = boolean | Error | null;
 
-/** The names of the queues of each special kind that this connection has declared. */
+/** What asking needs of the session. */
+export interface QueueTypesHost extends ScriptRunner {
+  /** Returns the name that a queue has on the broker now. Recovery renames server-named ones. */
+  currentName(queue: string): string;
+}
+
+/** What this connection knows of queues from declaring them, and its questions about the others. */
 export class QueueTypes {
   readonly streams = new Set<string>();
   readonly singleActive = new Set<string>();
   readonly autoDelete = new Set<string>();
+  private readonly questions = new Set<(answer: Answer) => void>();
+
+  constructor(private readonly host: QueueTypesHost) {}
 
   /** Notes a request that the broker has carried out. */
   record(request: AMQPMethod, reply: Reply): void {
@@ -43,29 +49,136 @@ export class QueueTypes {
       valueOf(consume.arguments, STREAM_OFFSET) !== undefined || this.streams.has(consume.queue)
     );
   }
+
+  /** Asks the broker whether a queue is a stream. The broker logs an error for each "no". */
+  ask(queue: string, answered: (answer: Answer) => void): void {
+    const { host, questions } = this;
+    questions.add(answered);
+    function* script(): Script<Answer> {
+      try {
+        return yield* askIsStream(host.currentName(queue));
+      } catch (error) {
+        return error as Error;
+      }
+    }
+    host.run(script, (answer) => questions.delete(answered) && answered(answer));
+  }
+
+  /** The user's question. It waits in `channel`'s turn, and through an outage. */
+  isStream(
+    queue: string,
+    channel: SendingChannel & { advance(): void },
+    caller: Caller<boolean>,
+  ): void {
+    let answer: Answer | 'asking' = this.streams.has(queue) || null;
+    const mustWait = (): boolean => {
+      if (answer !== null) return answer === 'asking';
+      answer = 'asking';
+      this.ask(queue, (given) => {
+        answer = given;
+        if (given !== null) channel.advance();
+      });
+      return true;
+    };
+    const run = (): void =>
+      typeof answer === 'boolean' ? caller.resolve(answer) : caller.reject(answer as Error);
+    channel.submit({ caller, size: 0, mustWait, run });
+  }
+
+  connectionLost(): void {
+    const questions = [...this.questions];
+    this.questions.clear();
+    for (const answered of questions) answered(null);
+  }
 }
 
-function valueOf(table: FieldTable | null, key: string): unknown {
-  const value = table === null ? undefined : ownValue(table, key);
-  return value instanceof TypedField ? value.value : value;
-}
+/** What one consumer knows about its queue, and what follows from that. */
+export class QueueKind {
+  /** Whether the queue is known to deliver to one consumer at a time, in order. */
+  isSingleActive = false;
+  /** It is `undecided` if a message has raised the question, and the broker would not answer it. */
+  private type: 'unknown' | 'asking' | 'undecided' | 'stream' | 'other' = 'unknown';
+  private readonly waiters: (() => void)[] = [];
 
-/** Returns the offset that a stream has put in a message's headers, or that a publisher has. */
-export function streamOffset(properties: BasicProperties | undefined): number | null {
-  const offset = properties?.headers ? receivedHeader(properties, STREAM_OFFSET) : null;
-  return typeof offset === 'number' ? offset : null;
-}
+  get isStream(): boolean {
+    return this.type === 'stream';
+  }
 
-function* consumeFrom(queue: string, offset: string, prefetch: number): Script {
-  yield new Basic.Qos(0, prefetch, false);
-  yield new Basic.Consume(0, queue, '', false, false, false, false, { [STREAM_OFFSET]: offset });
+  /** Whether nothing has shown yet if the queue is a stream. A first message always ends that. */
+  get isUnknown(): boolean {
+    return this.type === 'unknown';
+  }
+
+  /** Whether the consumer's messages wait for the broker's answer. */
+  get isAsking(): boolean {
+    return this.type === 'asking';
+  }
+
+  /** Whether a nack is sure to bring a message back. A stream never sends one again. */
+  get mayRequeue(): boolean {
+    return this.type !== 'stream' && this.type !== 'undecided';
+  }
+
+  /** Whether the broker keeps an order, or may, so that no message must pass another. */
+  get keepsOrder(): boolean {
+    return this.isSingleActive || !this.mayRequeue;
+  }
+
+  /** Learns what it can from how the queue was declared and is consumed. */
+  subscribing(consume: Basic.Consume, types: QueueTypes): void {
+    this.isSingleActive = types.singleActive.has(consume.queue);
+    if (types.readsStream(consume)) this.type = 'stream';
+  }
+
+  /**
+   * Learns from a message. A stream puts an offset in every one, so only a message with an offset
+   * raises the question. Returns whether this one has.
+   */
+  received(consume: Basic.Consume, properties: BasicProperties, types: QueueTypes): boolean {
+    if (this.type === 'other' || this.type === 'asking') return false;
+    if (consume.no_ack || streamOffset(properties) === null) this.type = 'other';
+    if (this.type !== 'unknown') return false;
+    this.type = 'asking';
+    types.ask(consume.queue, (answer) => {
+      if (typeof answer === 'boolean') this.conclude(answer ? 'stream' : 'other');
+      else this.conclude(answer === null ? 'unknown' : 'undecided');
+    });
+    return true;
+  }
+
+  /** Asks as a step of another script. It throws the refusal that a consume would get. */
+  *ask(queue: string): Script {
+    const isStream = yield* askIsStream(queue);
+    if (this.type === 'unknown') this.type = isStream ? 'stream' : 'other';
+  }
+
+  /** Runs `action` now, or when the question that is under way is over. */
+  afterAsking(action: () => void): void {
+    if (this.isAsking) this.waiters.push(action);
+    else action();
+  }
+
+  /** The channel's next instance may get the answer that this one did not. */
+  channelLost(): void {
+    if (this.type === 'undecided') this.type = 'unknown';
+  }
+
+  /** The channel has ended, so no answer matters any more. */
+  abandon(): void {
+    this.conclude('unknown');
+  }
+
+  private conclude(type: QueueKind['type']): void {
+    this.type = type;
+    for (const action of this.waiters.splice(0)) action();
+  }
 }
 
 /**
- * Asks whether a queue is a stream, by a consume that only a stream accepts. It takes no message
- * from any other queue. Throws any other refusal, so it also shows whether consuming would work.
+ * Asks by a consume that only a stream accepts. It takes no message from any other queue. Throws any
+ * other refusal.
  */
-export function* askIsStream(queue: string): Script<boolean> {
+function* askIsStream(queue: string): Script<boolean> {
   try {
     yield* consumeFrom(queue, 'next', 1);
   } catch (error) {
@@ -74,70 +187,4 @@ export function* askIsStream(queue: string): Script<boolean> {
   }
   yield CLOSE;
   return true;
-}
-
-/** Where a stream's consumer is, so that it can go on from there after a loss. */
-export class StreamPosition {
-  /** The offset to go on from, if one is known. */
-  private next: number | null = null;
-  private hasHadMessage = false;
-  private subscribedAt: number | null = null;
-  private readonly start: unknown;
-
-  constructor(consume: Basic.Consume) {
-    this.start = valueOf(consume.arguments, STREAM_OFFSET) ?? 'next';
-  }
-
-  /** Whether the consumer starts at the end of the stream, which is elsewhere after an outage. */
-  get startsAtEnd(): boolean {
-    return this.start === 'next' || this.start === 'last';
-  }
-
-  /** Reads the stream's last chunk, before the consumer subscribes, to learn where the end is. */
-  *findEnd(queue: string, seen: Seen): Script {
-    try {
-      for (let look = 0; look < LOOKS_FOR_END && seen.last === undefined; look++) {
-        yield* consumeFrom(queue, 'last', 65535);
-        // The chunk comes after consume-ok, and nearly always ahead of the answer to this.
-        yield new Queue.Declare(0, queue, true);
-        yield CLOSE;
-      }
-    } catch {
-      // The consumer's own subscription will be refused too, and reports it.
-      return;
-    }
-    const offset = streamOffset(this.start === 'last' ? seen.first : seen.last);
-    if (offset !== null) this.next = this.start === 'last' ? offset : offset + 1;
-  }
-
-  received(properties: BasicProperties): void {
-    if (this.hasHadMessage) return;
-    this.hasHadMessage = true;
-    this.next = streamOffset(properties) ?? this.next;
-  }
-
-  handedOver(properties: BasicProperties): void {
-    const offset = streamOffset(properties);
-    if (offset !== null) this.next = offset + 1;
-  }
-
-  subscribed(now: number): void {
-    this.subscribedAt ??= now;
-  }
-
-  /** Returns the `basic.consume` that takes up where the consumer left off. */
-  resume(consume: Basic.Consume, now: number): Basic.Consume {
-    if (this.subscribedAt === null) return consume;
-    const offset = this.next ?? this.byTime((now - this.subscribedAt) / 1000);
-    if (offset === null) return consume;
-    return amend(consume, { arguments: { ...consume.arguments, [STREAM_OFFSET]: offset } });
-  }
-
-  /** With no offset to go by, asks for an interval, which the broker measures on its own clock. */
-  private byTime(elapsed: number): string | null {
-    const interval = typeof this.start === 'string' ? /^(\d+)([YMDhms])$/.exec(this.start) : null;
-    if (interval === null && !this.startsAtEnd) return null;
-    const asked = interval ? Number(interval[1]) * SECONDS_IN[interval[2] as 's'] : 0;
-    return `${asked + Math.ceil(elapsed) + TIME_MARGIN}s`;
-  }
 }

@@ -23,7 +23,7 @@ import { Dialer, type DialHost, type DialPlan } from './dialer.js';
 import { Memory } from './memory.js';
 import { ReplyAddresses } from './publish-defaults.js';
 import type { PublishMode } from './publisher.js';
-import { askIsStream, QueueTypes } from './queue-types.js';
+import { QueueTypes } from './queue-types.js';
 import { Recovery } from './recovery/recovery.js';
 import { backOff, type RecoveryHost } from './recovery/retry.js';
 import { ScratchChannels, type Script, type Seen } from './scratch-channel.js';
@@ -114,7 +114,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
   readonly channels = new Set<SessionChannel>();
   readonly counters = new Counters();
   readonly deferred = new DeferredErrors();
-  readonly queueTypes = new QueueTypes();
+  readonly queueTypes: QueueTypes = new QueueTypes(this);
   readonly replyAddresses = new ReplyAddresses();
   private current: SessionState = { kind: 'connecting', waiter: null };
   /** Cleared whenever a connection or an attempt ends. */
@@ -255,33 +255,8 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     else waiter.resolve(undefined);
   }
 
-  /** Finds out whether a queue is a stream. It waits in `channel`'s turn, and through an outage. */
   askIsStream(queue: string, channel: SessionChannel, caller: Caller<boolean>): void {
-    const name = (): string => this.recovery?.topology.currentName(queue) ?? queue;
-    function* ask(): Script<boolean | Error> {
-      try {
-        return yield* askIsStream(name());
-      } catch (error) {
-        return error as Error;
-      }
-    }
-    let askedOn: object | null = null;
-    let answer: boolean | Error | null = this.queueTypes.streams.has(queue) || null;
-    const answered = (result: boolean | Error): void => {
-      answer = result;
-      channel.advance();
-    };
-    channel.submit({
-      caller,
-      size: 0,
-      mustWait: (core) => {
-        if (answer === null && askedOn !== core) this.run(ask, answered);
-        askedOn = core;
-        return answer === null;
-      },
-      run: () =>
-        typeof answer === 'boolean' ? caller.resolve(answer) : caller.reject(answer as Error),
-    });
+    this.queueTypes.isStream(queue, channel, caller);
   }
 
   /** Closes the channels first, so that the broker's refusal of their last calls comes out. */
@@ -396,6 +371,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
       for (const channel of [...this.channels]) {
         channel.connectionLost(loss, state.kind === 'restoring');
       }
+      this.queueTypes.connectionLost();
       this.memory.connectionLost(loss);
     }
     this.after(pause, () => dialer.attempt());
@@ -454,6 +430,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     if (!wasAsked) this.lastError = error;
     if (!wasAsked && !isHarmless) this.deferred.defer(error, null, unanswered > 0);
     for (const channel of [...this.channels]) channel.connectionLost(error, false);
+    this.queueTypes.connectionLost();
     this.memory.connectionLost(error);
     this.host.notify({ type: 'closed', error: this.endedBy });
     if (state.kind === 'closing') for (const done of state.waiters) done();
@@ -502,6 +479,10 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     const isConnected =
       state.kind === 'open' || state.kind === 'restoring' || state.kind === 'closing';
     if (isConnected) state.scratch.run(script, done);
+  }
+
+  currentName(queue: string): string {
+    return this.recovery?.topology.currentName(queue) ?? queue;
   }
 
   check(method: AMQPMethod): void {

@@ -3,7 +3,6 @@ import { ACCESS_REFUSED, Basic, Queue } from '../../codec/spec.js';
 import { DIRECT_REPLY_TO } from '../../protocol/publication.js';
 import { hasCode, isLocked, isMissing } from '../../protocol/refusals.js';
 import type { SessionConsumer } from '../consumer.js';
-import { askIsStream } from '../queue-types.js';
 import { CLOSE, type Script } from '../scratch-channel.js';
 import type { Holdoffs } from './holdoffs.js';
 import { isGone, isServerNamed, type Replay } from './replay.js';
@@ -51,9 +50,9 @@ export class Resubscriber {
   *restore(lost: LostConsumer): Script {
     const wait = this.begin(lost, 'connection lost');
     if (this.holdoffs.postpone(lost.consumer, () => this.check(wait))) return;
-    const { consume, queueType } = lost.consumer;
+    const { consume, kind } = lost.consumer;
     const record = this.topology.queues.get(consume.queue);
-    const isPlain = record !== undefined && !consume.exclusive && queueType !== 'stream';
+    const isPlain = record !== undefined && !consume.exclusive && !kind.isStream;
     if (this.replay.pending.has(consume.queue)) this.check(wait);
     else if (isPlain || consume.queue === DIRECT_REPLY_TO) lost.resubscribe();
     else this.decide(wait, record, yield* this.findObstacle(wait));
@@ -99,17 +98,14 @@ export class Resubscriber {
 
   /** Returns the refusal that a `basic.consume` would get, as far as that can be found out. */
   private *findObstacle({ lost: { consumer }, lastError }: Wait): Script<Error | null> {
-    const { consume, queueType } = consumer;
+    const { consume, kind } = consumer;
     const queue = this.topology.currentName(consume.queue);
     // A consumer that has had no message may be on a stream, and would then miss the outage.
     const mayBeStream =
-      queueType === 'unknown' && !consume.no_ack && !this.topology.queues.has(consume.queue);
+      kind.isUnknown && !consume.no_ack && !this.topology.queues.has(consume.queue);
     const wasRefused = lastError !== null && !isMissing(lastError) && !isLocked(lastError);
     try {
-      if (queueType === 'stream' || mayBeStream || wasRefused) {
-        const isStream = yield* askIsStream(queue);
-        if (consumer.queueType === 'unknown') consumer.queueType = isStream ? 'stream' : 'other';
-      }
+      if (kind.isStream || mayBeStream || wasRefused) yield* kind.ask(queue);
       const consumers = yield* countConsumers(queue);
       if (consumers > 0 && (consume.exclusive || isLocked(lastError))) {
         yield new Basic.Qos(0, 1, false);
