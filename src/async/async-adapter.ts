@@ -19,8 +19,10 @@ import {
   type TransportEvents,
 } from '../transport/transport.js';
 import { Deadlines, DEFAULT_TIMEOUT, PromisedCall } from './deadlines.js';
+import { ErrorRoute } from './error-route.js';
 import { Pumping } from './pumping.js';
 import { lastPublish, ReadCoalescing } from './read-coalescing.js';
+import { Work } from './work.js';
 
 /** Milliseconds for which the library's loops run before they let the event loop have a turn. */
 const TURN_LENGTH = 5;
@@ -36,8 +38,13 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   readonly closeTimeout = null;
   /** How many consumers have nothing to do. Their next message may be behind another's backlog. */
   idleConsumers = 0;
-  readonly pumping = new Pumping();
-  private readonly deadlines = new Deadlines(this.session, () => this.send());
+  readonly work = new Work();
+  readonly pumping: Pumping = new Pumping(this.work, {
+    failed: (error) => this.errors.callbackFailed(error),
+    warn: (code, message) => this.warn(code, message),
+  });
+  readonly errors: ErrorRoute = new ErrorRoute(this.session, this.pumping);
+  private readonly deadlines = new Deadlines(this.session, this.work, () => this.send());
   private readonly coalescing = new ReadCoalescing(this.session);
   private flushIsPlanned = false;
   /** The clock as a publish last read it, and how many more publishes may use that reading. */

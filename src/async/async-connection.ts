@@ -1,11 +1,9 @@
 /** The promise API's two public classes. They share a file because each returns the other. */
-import { rejectionAtCallSite } from '../base/call-site.js';
 import { flag, optional, plainObject, text } from '../base/checks.js';
 import { ChannelWrongStateError, ConnectionOpenAborted } from '../base/exceptions.js';
 import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type { QueuedTimer } from '../base/timer-queue.js';
-import { nextTurn } from '../base/timers.js';
-import { perform } from '../client/adapter.js';
+import { perform, type Call } from '../client/adapter.js';
 import { BaseChannel, type ConsumeOptions } from '../client/base-channel.js';
 import {
   signalCheck,
@@ -29,12 +27,13 @@ import type { SessionChannel } from '../session/channel.js';
 import type { SessionConsumer, Delivery } from '../session/consumer.js';
 import type { SessionEvent } from '../session/session.js';
 import { AsyncAdapter } from './async-adapter.js';
-import type { ConsumerPlan } from './async-consumer.js';
-import { CallbackConsumer } from './callback-consumer.js';
-import { ConsumerGroup, type GroupHost } from './consumer-group.js';
-import { DrainState } from './drain-state.js';
-import { drain } from './drain.js';
-import { LoopConsumer } from './loop-consumer.js';
+import { CallbackSink } from './callback-sink.js';
+import { Drains } from './drain.js';
+import { ForwardingSink, type Receiver } from './forwarding-sink.js';
+import { LoopSink } from './loop-sink.js';
+import type { RunnerHost } from './runner.js';
+import type { SinkPlan } from './sink.js';
+import { startConsuming } from './start-consuming.js';
 
 /** The keywords of `connect()`: any connection parameter, and those that limit the wait. */
 export type ConnectKeywords = ConnectionKeywords &
@@ -59,12 +58,10 @@ export class AsyncConnection
   implements AsyncDisposable
 {
   readonly #adapter: AsyncAdapter;
-  readonly #consumers: GroupHost;
+  readonly #drains: Drains;
   readonly #unwatchExit: () => void;
   #isInBackground = false;
   #hasBegunDrain = false;
-  /** Whether its end has stopped consumers, and only a `closed` listener has heard of that. */
-  #endedConsumersQuietly = false;
 
   private constructor(hosts: readonly ConnectionParameters[], platform: Platform) {
     if ((platform as Partial<Platform> | undefined)?.transportFor === undefined) {
@@ -78,25 +75,8 @@ export class AsyncConnection
       connection: this,
       notify,
     }));
-    const { session, pumping } = adapter;
-    this.#consumers = {
-      groups: new Set(),
-      drains: new DrainState(),
-      report: (error) => void session.deferred.report(error),
-      afterTimers: (action) => pumping.afterHold(action),
-      isHeardElsewhere: (error) => {
-        const isEnd = error === session.endedBy;
-        if (isEnd ? pumping.reportsLoss : pumping.takeFailure({ error })) {
-          session.deferred.report(error);
-          return true;
-        }
-        const isHeard = isEnd && this.listeners.has('closed');
-        this.#endedConsumersQuietly ||= isHeard;
-        return isHeard;
-      },
-    };
-    pumping.interruptConsuming = (failure): boolean =>
-      [...this.#consumers.groups].filter((group) => group.interrupt(failure)).length > 0;
+    this.#drains = new Drains(adapter);
+    adapter.errors.hasClosedListener = (): boolean => this.listeners.has('closed');
     this.#unwatchExit = platform.watchExit({
       run: (ranOutOfWork) => this.#checkAtExit(ranOutOfWork),
       isOver: () => adapter.hasNothingToReport,
@@ -105,6 +85,11 @@ export class AsyncConnection
 
   /** @internal */
   protected get adapter(): AsyncAdapter {
+    return this.#adapter;
+  }
+
+  /** @internal */
+  get runnerHost(): RunnerHost {
     return this.#adapter;
   }
 
@@ -157,17 +142,14 @@ export class AsyncConnection
   drain(keywords?: WaitKeywords): Promise<void>;
   drain(...args: unknown[]): Promise<void> {
     const { session } = this.adapter;
-    return drain(
-      this.adapter,
-      this.#consumers.drains,
+    return this.#drains.drain(
       {
+        channel: null,
         began: () => {
           const isFirst = !this.#hasBegunDrain;
           this.#hasBegunDrain = true;
           if (isFirst && session.isOpen) this.listeners.emit('draining');
         },
-        groups: () => this.#consumers.groups,
-        channels: () => session.channels,
         close: (limits) => this.close(limits),
       },
       args,
@@ -206,19 +188,18 @@ export class AsyncConnection
 
   /** Closes the connection at the end of an `await using` block, once any drain is over. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.#consumers.drains.over;
+    await this.#drains.over;
     await this.close();
   }
 
   /** @internal */
   protected override beforeClose(): Promise<unknown> | null {
-    const { drains } = this.#consumers;
-    return drains.holdsClose ? drains.over : null;
+    return this.#drains.holdsClose ? this.#drains.over : null;
   }
 
   /** @internal */
   protected wrap(channel: SessionChannel): AsyncChannel {
-    return new AsyncChannel(this, this.adapter, this.#consumers, channel);
+    return new AsyncChannel(this, this.adapter, this.#drains, channel);
   }
 
   /** @internal */
@@ -238,20 +219,14 @@ export class AsyncConnection
   }
 
   #notify(event: SessionEvent): void {
-    const { deferred } = this.adapter.session;
-    const isHeard = event.type === 'closed' && this.listeners.has('closed');
+    const hadListener = event.type === 'closed' && this.listeners.has('closed');
     this.announce(event);
     if (event.type !== 'closed') return;
     const { error } = event;
-    const { pumping } = this.adapter;
-    pumping.closed(error);
-    if (isHeard || pumping.reportsLoss) deferred.report(error);
-    if (error === null) {
-      if (this.adapter.hasNothingToReport) this.#unwatchExit();
-    } else if (this.#isInBackground) {
-      // A turn later, since a call that was waiting may report it.
-      nextTurn(() => deferred.isPending(error) && void rejectionAtCallSite(deferred.report(error)));
-    }
+    this.adapter.pumping.closed(error);
+    if (error !== null)
+      this.adapter.errors.connectionFailed(error, hadListener, this.#isInBackground);
+    else if (this.adapter.hasNothingToReport) this.#unwatchExit();
   }
 
   /** Writes the last acks and publishes. Nothing can be waited for, so it returns what is in doubt. */
@@ -261,7 +236,8 @@ export class AsyncConnection
     const { unconfirmed, unanswered } = session.countUnsettledPublishes(true);
     const refusal = deferred.lossOfPublishes;
     const isUnheard =
-      endedBy !== null && (this.#endedConsumersQuietly || deferred.isPending(endedBy));
+      endedBy !== null &&
+      (this.adapter.errors.endedConsumersQuietly || deferred.isPending(endedBy));
     for (const { deliveries } of session.channels) deliveries.releaseForClose();
     this.adapter.flush();
     this.adapter.hangUp([]);
@@ -289,20 +265,19 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   readonly connection: AsyncConnection;
   /** @internal */
   declare protected readonly adapter: AsyncAdapter;
-  readonly #host: GroupHost;
-  readonly #group: ConsumerGroup;
+  readonly #drains: Drains;
 
   /** @internal */
   constructor(
     connection: AsyncConnection,
     adapter: AsyncAdapter,
-    host: GroupHost,
+    drains: Drains,
     channel: SessionChannel,
   ) {
     super(adapter, channel);
     this.connection = connection;
-    this.#host = host;
-    this.#group = new ConsumerGroup(host, channel);
+    this.#drains = drains;
+    channel.onEnd = (): void => adapter.work.changes.check();
   }
 
   /**
@@ -316,7 +291,7 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   start_consuming(...args: unknown[]): Promise<void> {
     try {
       const limits = signatures.START_CONSUMING.promise.bind(args);
-      return this.#group.wait(limits);
+      return startConsuming(this.adapter, this.#drains, this.channel, limits);
     } catch (error) {
       return this.adapter.refuse(error);
     }
@@ -363,32 +338,48 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
     return this.adapter.session.queueTypes.autoDelete.has(queue);
   }
 
+  /**
+   * Starts a consumer that hands each delivery straight to `receive`.
+   * @internal
+   */
+  forward(
+    receiver: Receiver,
+    receive: (delivery: Delivery) => void,
+    keywords: object,
+  ): Promise<unknown> {
+    const { adapter, channel } = this;
+    return perform(
+      adapter,
+      signatures.CONSUME,
+      [keywords],
+      (values, call: Call<undefined>) =>
+        channel.consume(
+          new ForwardingSink(this.#plan(values, 1, true), receiver, receive).consumer,
+          call,
+        ),
+      channel,
+    ) as Promise<unknown>;
+  }
+
   /** Does what {@link AsyncConnection.drain} does, for this channel alone. It ends by closing the channel. */
   drain(keywords?: WaitKeywords): Promise<void>;
   drain(...args: unknown[]): Promise<void> {
-    return drain(
-      this.adapter,
-      this.#host.drains,
-      {
-        began: () => undefined,
-        groups: () => [this.#group],
-        channels: () => [this.channel],
-        close: (limits) => this.close(limits),
-      },
+    return this.#drains.drain(
+      { channel: this.channel, close: (limits) => this.close(limits) },
       args,
     );
   }
 
   /** Closes the channel at the end of an `await using` block, once a drain of its consumers is over. */
   async [Symbol.asyncDispose](): Promise<void> {
-    if (this.#group.isDraining) await this.#host.drains.over;
+    if (this.#drains.isWaitingFor(this.channel)) await this.#drains.over;
     await this.close();
   }
 
   /** @internal */
   protected override beforeClose(): Promise<unknown> | null {
-    const { drains } = this.#host;
-    return drains.holdsClose && this.#group.isDraining ? drains.over : null;
+    const drains = this.#drains;
+    return drains.holdsClose && drains.isWaitingFor(this.channel) ? drains.over : null;
   }
 
   /** @internal */
@@ -412,7 +403,7 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
     handle: (delivery: Delivery) => unknown,
   ): SessionConsumer {
     const { concurrency = 1, on_error, stop_on_drain = null } = values;
-    const { consumer } = new CallbackConsumer(this.#plan(values, concurrency, stop_on_drain), {
+    const { consumer } = new CallbackSink(this.#plan(values, concurrency, stop_on_drain), {
       message: handle,
       error: on_error ? (error, delivery): unknown => on_error(error, this, ...delivery) : null,
       cancelled: (error): boolean =>
@@ -424,21 +415,20 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   /** @internal */
   protected loop(args: readonly unknown[]): AsyncIterableIterator<Delivery | Inactivity> {
     const values = signatures.CONSUME.promise.bind(args);
-    return new LoopConsumer(this.#plan(values, 1, null), values);
+    return new LoopSink(this.#plan(values, 1, null), values);
   }
 
   /** @internal */
   protected loopConsumers(): SessionConsumer[] {
-    return this.channel.consumers.all.filter(({ sink }) => sink instanceof LoopConsumer);
+    return this.channel.consumers.all.filter(({ sink }) => sink instanceof LoopSink);
   }
 
-  #plan(values: ConsumeOptions, concurrency: number, stopsOnDrain: boolean | null): ConsumerPlan {
+  #plan(values: ConsumeOptions, concurrency: number, stopsOnDrain: boolean | null): SinkPlan {
     // The broker accepts a direct reply-to consumer only in no-ack mode.
     const isDirect = values.queue === DIRECT_REPLY_TO;
     return {
       adapter: this.adapter,
       channel: this.channel,
-      group: this.#group,
       request: this.consumeRequest(values, isDirect && values.auto_ack),
       prefetch: values.prefetch,
       autoAck: values.auto_ack,

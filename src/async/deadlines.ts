@@ -3,17 +3,12 @@ import { watchLimits } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { Call } from '../client/adapter.js';
 import type { Session } from '../session/session.js';
+import type { Work } from './work.js';
 
 /** Seconds for which a call waits for the broker, unless it says otherwise. */
 export const DEFAULT_TIMEOUT = 60;
 
 const NOT_STARTED = -1;
-
-/**
- * How many bodies of `consume()` loops are running, on any connection. An error in a body ends its
- * loop, and the library cannot retry a body. So while one runs, an alarm suspends default timeouts.
- */
-export const loopBodies = { running: 0 };
 
 /** Set by the one executor that every call's promise shares, which spares each a closure. */
 let settleLatest: (value: never) => void;
@@ -77,6 +72,7 @@ export class Deadlines {
 
   constructor(
     private readonly session: Session,
+    private readonly work: Work,
     /** Called when a call has given up, which may leave something to send. */
     private readonly gaveUp: () => void,
   ) {}
@@ -115,7 +111,9 @@ export class Deadlines {
   }
 
   expire(now: number): void {
-    if (this.next <= now && this.session.blockedBy !== null && loopBodies.running > 0) {
+    // An error in a loop's body ends the loop, and the library cannot retry a body. So while one
+    // runs, an alarm suspends default timeouts.
+    if (this.next <= now && this.session.blockedBy !== null && this.work.isInLoopBody) {
       for (let call = this.first; call !== null; call = call.later) call.deadline = NOT_STARTED;
     }
     this.startClocks();

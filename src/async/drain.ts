@@ -1,9 +1,18 @@
-/** Shutting a channel or a connection down without losing work. */
+/**
+ * Shutting a channel or a connection down without losing work. A drain:
+ *
+ * 1. stops the consumers, except those of replies, which holds their acks back;
+ * 2. waits until none of them is busy: with a handler, a loop's body, a last batch or a copy;
+ * 3. waits until every call has its outcome;
+ * 4. closes, which sends the acks.
+ *
+ * It does not wait for a timer's callback, or for the code after a loop.
+ */
+import { ignore } from '../base/waiter.js';
 import { waiting, type Limits } from '../client/calls.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { AsyncAdapter } from './async-adapter.js';
-import type { ConsumerGroup } from './consumer-group.js';
-import type { DrainState } from './drain-state.js';
+import type { Member } from './work.js';
 
 const DRAIN = waiting('drain', {});
 /** Seconds for which running user code is waited for, unless the program says otherwise. */
@@ -11,62 +20,93 @@ export const DRAIN_TIMEOUT = 30;
 /** Seconds that a drain which has run out of time still gives the broker to close. */
 const LAST_CHANCE = 1;
 
-/** A channel or a connection that is being drained. */
+/** What is being drained. */
 export interface Drainable {
-  began(): void;
-  groups(): Iterable<ConsumerGroup>;
-  channels(): Iterable<SessionChannel>;
+  /** `null` for the whole connection. */
+  readonly channel: SessionChannel | null;
+  began?(): void;
   close(limits: Limits): Promise<void>;
 }
 
-/**
- * Stops handing messages over, waits for their user code, waits until every call has its outcome, and
- * closes. The close decides whether a consumer is cancelled first, and sends the acks that were held.
- */
-export async function drain(
-  adapter: AsyncAdapter,
-  drains: DrainState,
-  target: Drainable,
-  args: readonly unknown[],
-): Promise<void> {
-  const { timeout, signal = null } = DRAIN.promise.bind(args);
-  signal?.throwIfAborted();
-  const limits = { timeout: timeout ?? DRAIN_TIMEOUT, signal };
-  const deadline = adapter.now() + limits.timeout * 1000;
-  const finished = drains.begin();
-  target.began();
-  try {
-    await adapter
-      .call<undefined>('drain', limits, (call) => {
-        void finishWork(adapter, target).then(() => call.resolve(undefined));
-      })
-      .catch(async (error: unknown) => {
-        await target.close({ timeout: LAST_CHANCE }).catch(() => undefined);
-        throw error;
-      });
-    await target.close({
-      timeout: Math.max((deadline - adapter.now()) / 1000, LAST_CHANCE),
-      signal,
-    });
-  } finally {
-    finished();
-  }
-}
+/** The drains of one connection and of its channels. */
+export class Drains {
+  /** For each drain under way: a promise of its end, and the consumers that it has stopped. */
+  private readonly running = new Map<Promise<void>, Set<Member>>();
 
-/** Goes round until nothing is left, since running user code may start consumers and make calls. */
-async function finishWork(adapter: AsyncAdapter, target: Drainable): Promise<void> {
-  for (let isFlushed = false; ;) {
-    const running = [...target.groups()].flatMap((group) => group.stopForDrain() ?? []);
-    if (running.length === 0 && isFlushed) return;
-    await Promise.all(running);
-    isFlushed = running.length === 0;
-    if (!isFlushed) continue;
+  constructor(private readonly adapter: AsyncAdapter) {}
+
+  /** Resolves when the drains that have begun are over, however they end. */
+  get over(): Promise<unknown> {
+    return Promise.all(this.running.keys());
+  }
+
+  /**
+   * The code after a loop is mostly a close, which must not cut short the drain that ended the loop.
+   * A loop whose body is running has not ended yet, and that body may itself await a close.
+   */
+  get holdsClose(): boolean {
+    return this.hasStopped(({ isLoop, isBusy }) => isLoop && !isBusy);
+  }
+
+  isWaitingFor(channel: SessionChannel): boolean {
+    return this.hasStopped((member) => member.channel === channel && member.isBusy);
+  }
+
+  async drain(target: Drainable, args: readonly unknown[]): Promise<void> {
+    const { adapter } = this;
+    const { timeout, signal = null } = DRAIN.promise.bind(args);
+    signal?.throwIfAborted();
+    const limits = { timeout: timeout ?? DRAIN_TIMEOUT, signal };
+    const deadline = adapter.now() + limits.timeout * 1000;
+    let end = ignore;
+    const over = new Promise<void>((resolve) => (end = resolve));
+    const stopped = new Set<Member>();
+    this.running.set(over, stopped);
+    target.began?.();
+    try {
+      await adapter
+        .call<undefined>('drain', limits, (call) => {
+          void this.finishWork(target.channel, stopped).then(() => call.resolve(undefined));
+        })
+        .catch(async (error: unknown) => {
+          await target.close({ timeout: LAST_CHANCE }).catch(ignore);
+          throw error;
+        });
+      const left = (deadline - adapter.now()) / 1000;
+      await target.close({ timeout: Math.max(left, LAST_CHANCE), signal });
+    } finally {
+      this.running.delete(over);
+      end();
+    }
+  }
+
+  /** Goes round until nothing is left, since running user code may start consumers and make calls. */
+  private async finishWork(channel: SessionChannel | null, stopped: Set<Member>): Promise<void> {
+    const { work } = this.adapter;
+    for (let isFlushed = false; ;) {
+      const members = work.membersOf(channel).filter(({ stopsOnDrain }) => stopsOnDrain);
+      for (const member of members) {
+        stopped.add(member);
+        member.channel.consumers.beginStop(member.consumer);
+      }
+      const isIdle = (): boolean => !members.some(({ isBusy }) => isBusy);
+      if (isFlushed && isIdle()) return;
+      isFlushed = isIdle();
+      await (isFlushed ? this.finishCalls(channel) : work.changes.until(isIdle));
+    }
+  }
+
+  private async finishCalls(channel: SessionChannel | null): Promise<void> {
+    const { adapter } = this;
     // The code after a loop that has just ended may have acks to send.
     await adapter.nextTurn();
-    const flushed = [...target.channels()].map(
-      (one) => new Promise<void>((done) => one.flush(done)),
-    );
+    const channels = channel === null ? [...adapter.session.channels] : [channel];
+    const flushed = channels.map((one) => new Promise<void>((done) => one.flush(done)));
     adapter.send();
     await Promise.all(flushed);
+  }
+
+  private hasStopped(matches: (member: Member) => boolean): boolean {
+    return [...this.running.values()].some((stopped) => [...stopped].some(matches));
   }
 }

@@ -4,10 +4,11 @@ import { inCleanContext } from '../base/context.js';
 import { TimerQueue, type QueuedTimer } from '../base/timer-queue.js';
 import { clearTimer, nextTurn, now, setTimer, type Timer } from '../base/timers.js';
 import type { Failure } from '../base/waiter.js';
+import type { Work } from './work.js';
 
 /**
- * Milliseconds for which new callbacks are held back while running ones finish. It is limited
- * because a running callback may be waiting for one that is held.
+ * Milliseconds for which new callbacks are held back: while running ones finish, and again while
+ * timers run. It is limited because either may be waiting for a callback that is held.
  */
 const LONGEST_HOLD = 30_000;
 
@@ -27,7 +28,15 @@ type State =
   | { readonly kind: 'holding'; readonly limit: Timer }
   /** The hold took too long. The round still begins when no callback is running. */
   | { readonly kind: 'overdue' }
-  | { readonly kind: 'in round' };
+  | { readonly kind: 'in round'; readonly limit: Timer }
+  /** The round took too long. Message callbacks run beside its timer, and later timers wait. */
+  | { readonly kind: 'in long round' };
+
+export interface PumpingHost {
+  /** A callback other than a consumer's has thrown. */
+  failed(error: unknown): void;
+  warn(code: string, message: string): void;
+}
 
 /**
  * pika's timers and pumping calls for the promise API. Message callbacks need no pumping here, but
@@ -35,39 +44,23 @@ type State =
  * between callbacks. Both happen in a round, during which no message callback runs.
  */
 export class Pumping {
-  /** Offers an error to the `start_consuming()` calls that wait. Returns whether there are any. */
-  interruptConsuming: (failure: Failure) => boolean = () => false;
   private state: State = { kind: 'free' };
-  /** How many callbacks are running. Consumers of replies do not count, and are never held. */
-  private running = 0;
   /** Whether a callback has finished since a pumping call last returned. */
   private hasRunCallback = false;
   private readonly waits = new Set<Wait>();
-  private readonly held: (() => void)[] = [];
   private readonly timers = new TimerQueue();
   private readonly due = new Map<QueuedTimer, () => unknown>();
   private nextTimer: Timer | undefined = undefined;
   private end: 'closed' | 'loss reported' | null = null;
 
-  /** Whether message callbacks must not start. */
-  get isHolding(): boolean {
-    return this.state.kind === 'holding' || this.state.kind === 'in round';
-  }
-
-  /** Runs `action` as soon as message callbacks may start. */
-  afterHold(action: () => void): void {
-    if (this.isHolding) this.held.push(action);
-    else action();
-  }
-
-  callbackBegan(): void {
-    this.running++;
-  }
-
-  callbackEnded(): void {
-    if (--this.running > 0) return;
-    if (this.waits.size > 0) for (const wait of this.waits) wait.isOutside = true;
-    if (this.state.kind !== 'free') this.advance();
+  constructor(
+    private readonly work: Work,
+    private readonly host: PumpingHost,
+  ) {
+    work.onNoHandlers = (): void => {
+      if (this.waits.size > 0) for (const wait of this.waits) wait.isOutside = true;
+      if (this.state.kind !== 'free') this.advance();
+    };
   }
 
   /** A callback of any kind has done its work, which ends `process_data_events()`. */
@@ -87,9 +80,7 @@ export class Pumping {
     }
     ended?.();
     if (failure === null) this.callbackSucceeded();
-    else if (!this.takeFailure(failure) && !this.interruptConsuming(failure)) {
-      void rejectionAtCallSite(failure.error);
-    }
+    else this.host.failed(failure.error);
   }
 
   /** Has the pumping calls throw an error, but none that a callback made. Returns whether any does. */
@@ -106,7 +97,7 @@ export class Pumping {
 
   addTimer(at: number, callback: () => unknown): QueuedTimer {
     const timer = this.timers.add(at, () => this.due.set(timer, callback));
-    this.setNextTimer();
+    if (this.timers.deadline === at) this.setNextTimer();
     return timer;
   }
 
@@ -120,7 +111,7 @@ export class Pumping {
     return new Promise((resolve) => {
       const wait: Wait = {
         endsOnCallback,
-        isOutside: this.running === 0,
+        isOutside: this.work.handlers === 0,
         isOver: false,
         settle: (failure) => {
           this.waits.delete(wait);
@@ -168,11 +159,12 @@ export class Pumping {
   /** Begins a round if one is due and can begin, and holds message callbacks if it cannot. */
   private advance(): void {
     const { kind } = this.state;
-    if (kind === 'in round') return;
-    if (this.timers.deadline > now() && ![...this.waits].some(({ isOver }) => isOver)) {
+    if (kind === 'in round' || kind === 'in long round') return;
+    const isTimerDue = this.due.size > 0 || this.timers.deadline <= now();
+    if (!isTimerDue && ![...this.waits].some(({ isOver }) => isOver)) {
       this.enter({ kind: 'free' });
       this.setNextTimer();
-    } else if (this.running === 0) void this.round();
+    } else if (this.work.handlers === 0) void this.round();
     else if (kind === 'free') {
       const limit = setTimer(() => this.enter({ kind: 'overdue' }), LONGEST_HOLD, false);
       this.enter({ kind: 'holding', limit });
@@ -180,17 +172,20 @@ export class Pumping {
   }
 
   private async round(): Promise<void> {
-    this.enter({ kind: 'in round' });
+    this.enter({ kind: 'in round', limit: setTimer(this.roundIsLong, LONGEST_HOLD, false) });
     this.timers.run(now());
     for (const [timer, callback] of this.due) {
-      this.running++;
+      if (this.work.handlers > 0) break;
+      this.work.begin();
       await this.run(
         // An earlier callback, or the code that is running now, may yet cancel it.
         () => this.due.delete(timer) && callback(),
-        () => this.callbackEnded(),
+        () => this.work.end(),
       );
     }
-    for (const wait of [...this.waits]) if (wait.isOver) wait.settle(null);
+    for (const wait of [...this.waits]) {
+      if (wait.isOver && this.work.handlers === 0) wait.settle(null);
+    }
     // A turn later, so that the code after a pumping call runs before the next callback does.
     nextTurn(() => {
       this.enter({ kind: 'free' });
@@ -198,9 +193,21 @@ export class Pumping {
     });
   }
 
+  private readonly roundIsLong = (): void => {
+    if (this.work.isAnyHeld) {
+      this.host.warn(
+        'PIKA_SLOW_TIMER',
+        `A timer's callback has held messages back for ${LONGEST_HOLD / 1000} s, so their callbacks ` +
+          'now run beside it. If it waits for one of them, give that consumer stop_on_drain: false.',
+      );
+    }
+    this.enter({ kind: 'in long round' });
+  };
+
   private enter(state: State): void {
-    if (this.state.kind === 'holding') clearTimer(this.state.limit);
+    if ('limit' in this.state) clearTimer(this.state.limit);
     this.state = state;
-    if (!this.isHolding) for (const action of this.held.splice(0)) action();
+    if ('limit' in state) this.work.hold();
+    else this.work.endHold();
   }
 }

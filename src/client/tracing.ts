@@ -19,6 +19,8 @@ export interface Tracer {
   process<T>(place: Place, queue: string, delivery: Delivery, run: () => T): T;
   /** A loop has been handed a message. Returns what to call when the loop's body is over. */
   iterate(place: Place, queue: string, delivery: Delivery): () => void;
+  /** A `Consumer` has been handed a message, for which it calls {@link attempt} later. */
+  receive(place: Place, queue: string, delivery: Delivery): void;
   /** One attempt of a `Consumer`'s handler, at a message or a batch. */
   attempt<T>(queue: string, deliveries: readonly Delivery[], run: () => T): T;
   /** Runs `run` in the trace of the message that has these properties. */
@@ -32,6 +34,4 @@ export interface Tracer {
 export const tracing = {
   /** While there is no tracer, tracing costs each operation one comparison. */
   tracer: null as Tracer | null,
-  /** The tags of consumers whose callback only queues a message. They call `attempt` later. */
-  queueingConsumers: new Set<string>(),
 };

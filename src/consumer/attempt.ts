@@ -19,6 +19,8 @@ export interface EntryHost {
 export class Entry implements Received, Schedulable {
   mode: Schedulable['mode'] = 'shared';
   key: unknown = undefined;
+  place = 0;
+  heapIndex = 0;
   checked: Received['checked'] = null;
   parsed: Received['parsed'] = null;
   hasSpareBody = false;

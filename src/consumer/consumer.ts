@@ -3,7 +3,7 @@ import { wrongType } from '../base/checks.js';
 import { ChannelWrongStateError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
 import type { WaitKeywords } from '../client/calls.js';
-import { tracing } from '../client/tracing.js';
+import type { Delivery } from '../client/vocabulary.js';
 import type { SchemaOutput } from '../service/schema.js';
 import { Supervisor } from '../service/supervisor.js';
 import { requeueDead } from './copier.js';
@@ -18,7 +18,7 @@ import {
   type Options,
   type RequeueDeadKeywords,
 } from './keywords.js';
-import { Worker } from './worker.js';
+import { Pipeline } from './pipeline.js';
 
 /** What {@link Consumer.stats} returns. The counts are since the start. */
 export interface ConsumerStats {
@@ -53,11 +53,9 @@ export class Consumer implements AsyncDisposable {
   readonly #connection: AsyncConnection;
   readonly #options: Options;
   readonly #supervisor: Supervisor;
-  /** The consumer tag of the latest subscription. */
-  #tag = '';
   /** Set by the first subscription, which learns whether the queue is a stream. */
   #context!: Context;
-  #worker!: Worker;
+  #pipeline!: Pipeline;
   #channel!: AsyncChannel;
   /** The offset of a stream's latest message. */
   #offset: number | null = null;
@@ -73,11 +71,8 @@ export class Consumer implements AsyncDisposable {
     this.#options = options;
     this.#supervisor = new Supervisor(connection, options.queue, {
       consume: (channel, limits) => this.#consume(channel, limits),
-      stop: () => (this.#worker as Worker | undefined)?.stop(),
-      lost: () => this.#worker.lost(),
-    });
-    this.#supervisor.signal.addEventListener('abort', () => {
-      tracing.queueingConsumers.delete(this.#tag);
+      stop: () => (this.#pipeline as Pipeline | undefined)?.stop(),
+      lost: () => this.#pipeline.lost(),
     });
   }
 
@@ -127,19 +122,19 @@ export class Consumer implements AsyncDisposable {
     if (this.#channel.isAutoDelete(queue)) {
       throw new ChannelWrongStateError(`A pause would delete queue '${queue}': it is auto-delete`);
     }
-    this.#worker.pause();
+    this.#pipeline.pause();
     if (!this.#context.inPlace) this.#unsubscribe();
     await this.#pausing;
   }
 
   /** Takes messages again. It waits through an outage. If the broker refuses, it fails and stays paused. */
   resume(): Promise<void> {
-    return this.#worker.resume(() => this.#supervisor.resume());
+    return this.#pipeline.resume(() => this.#supervisor.resume());
   }
 
   /** Returns what it has done so far. */
   stats(): ConsumerStats {
-    const at = this.#worker.lastDeliveryAt;
+    const at = this.#pipeline.lastDeliveryAt;
     if (at !== null && at !== this.#lastDelivery?.at) {
       this.#lastDelivery = { at, time: Math.round(Date.now() - (now() - at)) };
     }
@@ -174,39 +169,28 @@ export class Consumer implements AsyncDisposable {
   async #consume(channel: AsyncChannel, limits: () => WaitKeywords): Promise<void> {
     const { queue, exclusive, arguments: table } = this.#options;
     this.#channel = channel;
-    if ((this.#worker as Worker | undefined) === undefined) {
+    if ((this.#pipeline as Pipeline | undefined) === undefined) {
       this.#prepare(await channel.is_stream(queue, limits()));
     }
-    const worker = this.#worker;
+    const pipeline = this.#pipeline;
     const { isStream, prefetch } = this.#context;
-    tracing.queueingConsumers.delete(this.#tag);
-    this.#tag = `pika-ts.${crypto.getRandomValues(new BigUint64Array(1)).join()}`;
-    tracing.queueingConsumers.add(this.#tag);
-    // A stream sends its latest message again. That delivery starts those held through a pause.
+    // After a pause, a stream sends its latest message again.
     const resumesAt = this.#offset;
     const position = resumesAt ?? table?.[STREAM_OFFSET] ?? 'next';
-    // To the channel, all work is one callback that lasts until the worker is idle. A drain waits
-    // for that, and a second slot lets other deliveries in meanwhile.
-    let lasting: Promise<void> | null = null;
-    await channel.basic_consume(
+    const receive = (delivery: Delivery): void => {
+      const offset = isStream ? (delivery[1].headers?.[STREAM_OFFSET] ?? null) : null;
+      this.#offset = offset;
+      if (offset !== null && offset === resumesAt) channel.basic_ack(delivery[0].delivery_tag);
+      else pipeline.receive(channel, delivery);
+    };
+    await channel.forward(pipeline, receive, {
       queue,
-      (_, method, properties, body) => {
-        const offset = isStream ? (properties.headers?.[STREAM_OFFSET] ?? null) : null;
-        if (offset !== null && offset === resumesAt) channel.basic_ack(method.delivery_tag);
-        else worker.receive(channel, [method, properties, body]);
-        this.#offset = offset;
-        const busy = worker.proceed();
-        return busy === lasting ? null : (lasting = busy);
-      },
-      {
-        concurrency: 2,
-        prefetch,
-        exclusive,
-        consumer_tag: this.#tag,
-        arguments: isStream ? { ...table, [STREAM_OFFSET]: position } : table,
-        ...limits(),
-      },
-    );
+      prefetch,
+      exclusive,
+      consumer_tag: `pika-ts.${crypto.getRandomValues(new BigUint64Array(1)).join()}`,
+      arguments: isStream ? { ...table, [STREAM_OFFSET]: position } : table,
+      ...limits(),
+    });
   }
 
   #prepare(isStream: boolean): void {
@@ -224,7 +208,7 @@ export class Consumer implements AsyncDisposable {
       fail: this.#supervisor.fail,
       state: 'running',
     };
-    this.#worker = new Worker(this.#context, () => this.#unsubscribe());
+    this.#pipeline = new Pipeline(this.#context, () => this.#unsubscribe());
   }
 
   /**
@@ -235,7 +219,7 @@ export class Consumer implements AsyncDisposable {
     const context = this.#context;
     if (!context.inPlace) {
       this.#pausing = this.#supervisor.cancel().then(() => {
-        if (context.state === 'paused') this.#worker.giveBackWaiting();
+        if (context.state === 'paused') this.#pipeline.giveBackWaiting();
       });
     } else if (!context.isStream || this.#offset !== null) {
       // A stream's consumer stays until its first message, which says where to resume.

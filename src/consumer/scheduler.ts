@@ -1,9 +1,9 @@
-/** Decides when each of a `Consumer`'s messages runs, and with which others. It talks to no broker. */
-import { inCleanContext } from '../base/context.js';
-import { clearTimer, nextTurn, now, setTimer, type Timer } from '../base/timers.js';
+/** Decides which of a `Consumer`'s messages is next, and with which others. It talks to no broker. */
+import { Heap, type HeapItem } from '../base/heap.js';
+import { clearTimer, now, setTimer, type Timer } from '../base/timers.js';
 
 /** What the scheduler needs to know of a message. */
-export interface Schedulable {
+export interface Schedulable extends HeapItem {
   /**
    * - `unchecked`: its schema has yet to answer, so it and all behind it wait.
    * - `shared`: it may join a batch.
@@ -14,85 +14,88 @@ export interface Schedulable {
   /** What `order_by` returned for it. */
   readonly key: unknown;
   readonly arrivedAt: number;
+  /** Its place in the order of waiting messages, which the scheduler sets. */
+  place: number;
 }
 
-export interface Policy {
-  readonly concurrency: number;
+export interface Grouping {
   readonly batch: { readonly size: number; readonly wait: number } | null;
   readonly hasKeys: boolean;
 }
 
-/** Milliseconds for which handlers may follow each other before acks and heartbeats get a turn. */
-const TURN_LENGTH = 5;
+const isBefore = (one: Schedulable, other: Schedulable): boolean => one.place < other.place;
 
 /**
- * Messages wait in the order of delivery. A group that starts takes a slot and its messages' keys,
- * and keeps them until they are released.
+ * Messages wait in the order of delivery. A group that starts takes its messages' keys, and keeps
+ * them until they are released. A message whose key is taken moves to a queue for that key, so that
+ * the search for the next group does not pass it again and again.
  */
 export class Scheduler<Item extends Schedulable> {
   /** `finishing` starts one last batch, however small, and then becomes `stopped`. */
   private state: 'running' | 'paused' | 'finishing' | 'stopped' = 'running';
-  private waiting: Item[] = [];
-  private freeSlots: number;
+  private readonly waiting = new Heap<Item>(isBefore);
+  private readonly waitingForKey = new Map<unknown, Heap<Item>>();
+  private count = 0;
+  private firstPlace = 0;
+  private lastPlace = 0;
   private readonly takenKeys = new Set<unknown>();
-  /** Whether groups are being started, or will be on the next turn. */
-  private isPumping = false;
-  private turnEnds = 0;
+  /** Whether the latest group was a message that runs alone. */
+  private wasAlone = false;
   private batchTimer: Timer | undefined;
 
   constructor(
-    private readonly policy: Policy,
-    private readonly start: (group: Item[]) => void,
-  ) {
-    this.freeSlots = policy.concurrency;
-  }
+    private readonly grouping: Grouping,
+    /** Called when a part batch has waited enough. */
+    private readonly batchIsDue: () => void,
+  ) {}
 
-  /** Whether a message is waiting that will start, pauses aside. */
+  /** Whether a message is waiting that will start. */
   get hasWork(): boolean {
-    return this.waiting.length > 0 && this.state !== 'stopped';
+    return this.count > 0 && (this.state === 'running' || this.state === 'finishing');
   }
 
   /** Adds a message that has just been delivered. */
   add(item: Item): void {
-    const { batch, hasKeys } = this.policy;
-    const isPlain = batch === null && !hasKeys && item.mode === 'shared';
-    this.turnEnds = item.arrivedAt + TURN_LENGTH;
-    if (isPlain && this.freeSlots > 0 && this.waiting.length === 0 && this.state === 'running') {
-      // This is still the message's own callback, so it needs no fresh async context.
-      this.freeSlots--;
-      this.start([item]);
-    } else {
-      this.waiting.push(item);
-      this.pump();
-    }
+    this.insert(item, ++this.lastPlace);
   }
 
-  /** Puts messages ahead of all that wait. They start at the next {@link pump}. */
+  /** Puts messages ahead of all that wait. */
   addFirst(items: readonly Item[]): void {
-    this.waiting = items.concat(this.waiting);
+    this.firstPlace -= items.length;
+    items.forEach((item, index) => this.insert(item, this.firstPlace + index));
   }
 
-  /** Removes and returns the waiting messages that match. */
+  /** Removes a message that has no key yet. Returns whether it was waiting. */
+  removeUnchecked(item: Item): boolean {
+    const wasWaiting = this.waiting.delete(item);
+    if (wasWaiting) this.count--;
+    return wasWaiting;
+  }
+
+  /** Removes and returns, in order, the waiting messages that match. */
   remove(matches: (item: Item) => boolean): Item[] {
-    const [removed, kept]: [Item[], Item[]] = [[], []];
-    for (const item of this.waiting) (matches(item) ? removed : kept).push(item);
-    this.waiting = kept;
-    if (kept.length === 0) this.clearBatchTimer();
+    const all = [this.waiting, ...this.waitingForKey.values()].flatMap((heap) => heap.takeAll());
+    this.waitingForKey.clear();
+    const removed: Item[] = [];
+    for (const item of all.sort((one, other) => one.place - other.place)) {
+      if (matches(item)) removed.push(item);
+      else this.waiting.add(item);
+    }
+    this.count = this.waiting.size;
+    if (this.count === 0) this.clearBatchTimer();
     return removed;
   }
 
-  releaseSlot(group: readonly Item[]): void {
-    this.freeSlots += this.slotsFor(group[0] as Item);
-  }
-
   releaseKeys(group: readonly Item[]): void {
-    if (!this.policy.hasKeys) return;
-    for (const { key, mode } of group) if (mode !== 'alone') this.takenKeys.delete(key);
+    if (!this.grouping.hasKeys) return;
+    for (const { key, mode } of group) {
+      if (mode !== 'alone' && this.takenKeys.delete(key)) this.readmit(key);
+    }
     // An older message may now lead the batch.
     this.clearBatchTimer();
   }
 
-  /** Holds back every message, or lets them start again at the next {@link pump}. */
+  /** Holds back every message, or lets them start again. */
   setPaused(isPaused: boolean): void {
     if (this.state === 'running' || this.state === 'paused') {
       this.state = isPaused ? 'paused' : 'running';
@@ -101,8 +104,7 @@ export class Scheduler<Item extends Schedulable> {
 
   /** Starts nothing more, except for the batch that is being collected. */
   finish(): void {
-    const { state } = this;
-    const hasBatch = state !== 'paused' && this.policy.batch !== null && this.hasWork;
+    const hasBatch = this.grouping.batch !== null && this.hasWork;
     this.stop();
     if (hasBatch) this.state = 'finishing';
   }
@@ -113,78 +115,82 @@ export class Scheduler<Item extends Schedulable> {
     this.clearBatchTimer();
   }
 
-  /** Starts all that can start. */
-  pump(): void {
-    if (this.isPumping) return;
-    this.isPumping = true;
-    while (this.freeSlots > 0 && this.hasWork && this.state !== 'paused') {
-      if (this.state === 'running' && now() > this.turnEnds) return nextTurn(this.pumpAnew);
-      const group = this.takeGroup();
-      if (this.state === 'finishing' && this.waiting[0]?.mode !== 'unchecked') {
-        this.state = 'stopped';
-      }
-      if (group === null) break;
-      this.freeSlots -= this.slotsFor(group[0] as Item);
-      inCleanContext(this.start, group);
-    }
-    this.isPumping = false;
+  /** Removes and returns the group that should start next, if any. `isIdle`: no slot is taken. */
+  take(isIdle: boolean): Item[] | undefined {
+    if (!this.hasWork || (this.wasAlone && !isIdle)) return undefined;
+    const group = this.takeGroup(isIdle);
+    const awaitsSchema = this.waiting.first?.mode === 'unchecked';
+    if (this.state === 'finishing' && !awaitsSchema) this.stop();
+    if (group === undefined) return undefined;
+    this.count -= group.length;
+    this.wasAlone = (group[0] as Item).mode === 'alone';
+    return group;
   }
 
-  private readonly pumpAnew = (): void => {
-    this.turnEnds = now() + TURN_LENGTH;
-    this.isPumping = false;
-    this.pump();
-  };
-
-  private slotsFor({ mode }: Item): number {
-    return mode === 'alone' ? this.policy.concurrency : 1;
+  private insert(item: Item, place: number): void {
+    item.place = place;
+    this.waiting.add(item);
+    this.count++;
   }
 
-  /** Removes and returns the messages that should start next, if any should. */
-  private takeGroup(): Item[] | null {
+  private takeGroup(isIdle: boolean): Item[] | undefined {
     const { waiting, takenKeys } = this;
-    const { batch, hasKeys, concurrency } = this.policy;
-    const first = waiting[0] as Item;
-    if (first.mode === 'unchecked') return null;
-    if (first.mode === 'alone') {
-      const isQuiet = this.freeSlots === concurrency && takenKeys.size === 0;
-      return isQuiet ? [waiting.shift() as Item] : null;
-    }
-    if (batch === null && !hasKeys) return [waiting.shift() as Item];
+    const { batch, hasKeys } = this.grouping;
+    const mode = waiting.first?.mode;
+    if (mode === undefined || mode === 'unchecked') return undefined;
+    if (mode === 'alone' && (!isIdle || takenKeys.size > 0)) return undefined;
+    if (mode === 'alone' || (batch === null && !hasKeys)) return [waiting.shift() as Item];
 
     const size = batch?.size ?? 1;
     // Spares a look at the whole batch for each message that joins it.
-    const isCollecting = this.batchTimer !== undefined && first.mode === 'shared';
-    if (isCollecting && waiting.length < size) return null;
+    if (this.batchTimer !== undefined && mode === 'shared' && this.count < size) return undefined;
     const group: Item[] = [];
-    let isComplete = false;
-    for (const item of waiting) {
-      if (item.mode === 'unchecked') break;
-      if (item.mode !== 'alone' && takenKeys.has(item.key)) continue;
-      if (item.mode === 'shared' || (item.mode === 'single' && group.length === 0))
-        group.push(item);
-      isComplete = item.mode !== 'shared' || group.length === size;
-      if (isComplete) break;
+    const isComplete = this.collect(group, size);
+    if (group.length === 0 || !(isComplete || this.isDue(group[0] as Item))) {
+      for (const item of group) waiting.add(item);
+      return undefined;
     }
-    if (group.length === 0 || !(isComplete || this.isDue(group[0] as Item))) return null;
-
     this.clearBatchTimer();
-    if (group.length === 1) waiting.splice(waiting.indexOf(group[0] as Item), 1);
-    else {
-      let next = 0;
-      this.waiting = waiting.filter((item) => item !== group[next] || !++next);
-    }
     if (hasKeys) for (const { key } of group) takenKeys.add(key);
     return group;
   }
 
+  /** Moves the first messages whose keys are free to `group`. Returns whether no other may join it. */
+  private collect(group: Item[], size: number): boolean {
+    const { waiting } = this;
+    for (let item = waiting.first; item && item.mode !== 'unchecked'; item = waiting.first) {
+      const { key, mode } = item;
+      if (mode === 'alone') return true;
+      if (this.takenKeys.has(key)) {
+        waiting.shift();
+        const queue = this.waitingForKey.get(key) ?? new Heap<Item>(isBefore);
+        this.waitingForKey.set(key, queue);
+        queue.add(item);
+        continue;
+      }
+      if (mode === 'single' && group.length > 0) return true;
+      group.push(waiting.shift() as Item);
+      if (mode === 'single' || group.length === size) return true;
+      this.readmit(key);
+    }
+    return false;
+  }
+
+  /** Lets the oldest message that waits for `key` compete with the others again. */
+  private readmit(key: unknown): void {
+    const queue = this.waitingForKey.get(key);
+    if (queue === undefined) return;
+    this.waiting.add(queue.shift() as Item);
+    if (queue.size === 0) this.waitingForKey.delete(key);
+  }
+
   /** Whether the part batch that begins with `first` has waited enough. If not, sets a timer. */
   private isDue(first: Item): boolean {
-    const left = first.arrivedAt + (this.policy.batch?.wait ?? 0) * 1000 - now();
+    const left = first.arrivedAt + (this.grouping.batch?.wait ?? 0) * 1000 - now();
     if (left <= 0 || this.state === 'finishing') return true;
     this.batchTimer ??= setTimer(() => {
       this.batchTimer = undefined;
-      this.pump();
+      this.batchIsDue();
     }, left);
     return false;
   }

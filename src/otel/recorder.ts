@@ -15,7 +15,7 @@ import {
 import { isThenable } from '../base/checks.js';
 import { now } from '../base/timers.js';
 import { VERSION } from '../base/version.generated.js';
-import { tracing, type Place, type Tracer } from '../client/tracing.js';
+import { type Place, type Tracer } from '../client/tracing.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { Publication } from '../protocol/publication.js';
 import type { Delivery } from '../session/consumer.js';
@@ -65,11 +65,12 @@ export class Recorder implements Tracer {
 
   process<T>(place: Place, queue: string, delivery: Delivery, run: () => T): T {
     const operation = this.consumed(place, queue, delivery);
-    if (!tracing.queueingConsumers.has(delivery[0].consumer_tag)) {
-      return this.record(this.startProcessing(operation, [delivery]), run);
-    }
+    return this.record(this.startProcessing(operation, [delivery]), run);
+  }
+
+  receive(place: Place, queue: string, delivery: Delivery): void {
+    this.consumed(place, queue, delivery);
     this.places.set(delivery[1], place);
-    return run();
   }
 
   iterate(place: Place, queue: string, delivery: Delivery): () => void {

@@ -1,15 +1,16 @@
 import { onAbort } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
+import { Fifo } from '../base/fifo.js';
 import { inspectAsString } from '../base/inspect.js';
-import { clearTimer, setTimer } from '../base/timers.js';
+import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 import type { Failure } from '../base/waiter.js';
 import type { Inactivity } from '../client/channel-keywords.js';
 import { tracing } from '../client/tracing.js';
 import type { Delivery } from '../session/consumer.js';
-import { AsyncConsumer, type ConsumerPlan } from './async-consumer.js';
-import { loopBodies } from './deadlines.js';
+import { Sink, type SinkPlan } from './sink.js';
 
 type Step = IteratorResult<Delivery | Inactivity, undefined>;
+type Answer = (step: Step | Promise<never>) => void;
 
 const END: Step = Object.freeze({ done: true, value: undefined });
 
@@ -21,26 +22,23 @@ export interface LoopLimits {
 }
 
 /** A consumer as an async iterator. An async generator would take three turns for each message. */
-export class LoopConsumer
-  extends AsyncConsumer
-  implements AsyncIterableIterator<Delivery | Inactivity>
-{
-  readonly hasCallback = false;
+export class LoopSink extends Sink implements AsyncIterableIterator<Delivery | Inactivity> {
   /** The delivery tag of the message that the loop's body is working on. */
   private inHand: number | null = null;
   private subscription: Promise<void> | null = null;
   private isSubscribed = false;
   private failure: Failure | null = null;
-  /** The `next()` calls that wait for a message. */
-  private readonly sleepers: (() => void)[] = [];
+  /** The `next()` calls that wait, which are answered in order. */
+  private readonly calls = new Fifo<Answer>();
+  private inactivityTimer: Timer | undefined = undefined;
   private endSpan: (() => void) | null = null;
   private stopWatching: (() => void) | null = null;
 
   constructor(
-    plan: ConsumerPlan,
+    plan: SinkPlan,
     private readonly limits: LoopLimits,
   ) {
-    super(plan);
+    super(plan, 'loop');
   }
 
   static {
@@ -57,11 +55,14 @@ export class LoopConsumer
 
   next(): Promise<Step> {
     this.endBody();
-    if (this.isSubscribed && this.consumer.hasNext && !this.adapter.turnIsOver()) {
-      const step = this.step();
-      if (step !== null) return Promise.resolve(step);
+    const step = new Promise<Step>(this.addCall);
+    if (this.isSubscribed) this.runner.pump();
+    else {
+      (this.subscription ??= this.subscribe()).then(this.runner.pump, (error: unknown) =>
+        this.calls.shift()?.(rejectionAtCallSite(error)),
+      );
     }
-    return this.waitForStep();
+    return step;
   }
 
   /** The loop was left: the consumer is cancelled, and its backlog requeued. */
@@ -80,25 +81,41 @@ export class LoopConsumer
     return END;
   }
 
-  protected resume(): void {
-    if (this.sleepers.length > 0) for (const sleeper of this.sleepers.splice(0)) sleeper();
+  override get hasWaiting(): boolean {
+    return this.calls.length > 0 && this.consumer.hasNext;
+  }
+
+  override take(): Delivery | undefined {
+    if (this.calls.length === 0 || !this.isSubscribed) return undefined;
+    const delivery = super.take();
+    if (delivery !== undefined) return delivery;
+    // It does not wait for the broker to confirm the cancel. A silent broker may be why it ends.
+    if (this.isStopping) while (this.calls.length > 0) this.answer(this.end());
+    else this.watchInactivity();
+    return undefined;
+  }
+
+  start(delivery: Delivery): void {
+    this.inHand = delivery[0].delivery_tag;
+    const { queue } = this.consumer.consume;
+    this.endSpan = tracing.tracer?.iterate(this.adapter.place, queue, delivery) ?? null;
+    this.answer({ done: false, value: delivery });
+    // As with a generator, a call that was made early ends the body before it.
+    if (this.calls.length > 0) this.endBody();
   }
 
   protected finish(error: Error | null): void {
     this.failure ??= error && { error };
-    if (this.inHand !== null) loopBodies.running--;
     this.stopWatching?.();
-    this.resume();
+    this.runner.pumpSoon();
   }
 
-  private step(): Step | null {
-    const delivery = this.take();
-    if (delivery === undefined) return null;
-    this.inHand = delivery[0].delivery_tag;
-    loopBodies.running++;
-    const { queue } = this.consumer.consume;
-    this.endSpan = tracing.tracer?.iterate(this.adapter.place, queue, delivery) ?? null;
-    return { done: false, value: delivery };
+  private readonly addCall = (answer: Answer): void => this.calls.push(answer);
+
+  private answer(step: Step | Promise<never>): void {
+    clearTimer(this.inactivityTimer);
+    this.inactivityTimer = undefined;
+    this.calls.shift()?.(step);
   }
 
   /** The loop's body is over when the loop comes back. */
@@ -107,23 +124,7 @@ export class LoopConsumer
     if (inHand === null) return;
     this.endSpan?.();
     this.inHand = this.endSpan = null;
-    if (this.consumer.state.kind !== 'ended') loopBodies.running--;
     this.release(inHand);
-  }
-
-  private async waitForStep(): Promise<Step> {
-    if (!this.isSubscribed)
-      await (this.subscription ??= this.subscribe()).catch(rejectionAtCallSite);
-    if (this.consumer.hasNext && this.adapter.turnIsOver()) await this.adapter.nextTurn();
-    for (;;) {
-      const step = this.step();
-      if (step !== null) return step;
-      // It does not wait for the broker to confirm the cancel. A silent broker may be why it ends.
-      if (!this.consumer.isWanted) return this.end();
-      if (!(await this.sleep())) continue;
-      this.warnOfFullWindow();
-      return { done: false, value: [null, null, null] };
-    }
   }
 
   private async subscribe(): Promise<void> {
@@ -144,7 +145,7 @@ export class LoopConsumer
   private abort(error: unknown): void {
     this.failure ??= { error };
     this.stop();
-    this.resume();
+    this.runner.pumpSoon();
   }
 
   private end(): Step | Promise<never> {
@@ -154,20 +155,16 @@ export class LoopConsumer
     return rejectionAtCallSite(this.adapter.session.deferred.report(failure.error));
   }
 
-  /** Returns `true` if `inactivity_timeout` passed, and `false` if there is news. */
-  private sleep(): Promise<boolean> {
-    const delay = (this.limits.inactivity_timeout ?? Infinity) * 1000;
-    return new Promise((resolve) => {
-      const sleeper = (): void => {
-        clearTimer(timer);
-        resolve(false);
-      };
-      const giveUp = (): void => {
-        this.sleepers.splice(this.sleepers.indexOf(sleeper), 1);
-        resolve(true);
-      };
-      const timer = setTimer(giveUp, delay);
-      this.sleepers.push(sleeper);
-    });
+  private watchInactivity(): void {
+    const seconds = this.limits.inactivity_timeout;
+    if (seconds === null) return;
+    this.inactivityTimer ??= setTimer(() => {
+      this.inactivityTimer = undefined;
+      if (!this.hasWaiting && !this.isStopping) {
+        this.warnOfFullWindow();
+        this.answer({ done: false, value: [null, null, null] });
+      }
+      this.runner.pump();
+    }, seconds * 1000);
   }
 }

@@ -1,7 +1,10 @@
 /** Takes a `Consumer`'s messages from their delivery through their checks and the handler. */
 import { Buffer } from 'node:buffer';
 import type { AsyncChannel } from '../async/async-connection.js';
+import type { Receiver } from '../async/forwarding-sink.js';
+import { Runner, type Handler, type Policy } from '../async/runner.js';
 import { isThenable, wrongType } from '../base/checks.js';
+import { inCleanContext } from '../base/context.js';
 import { DoNotRetry } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
@@ -23,14 +26,15 @@ const RESCUE_WAIT = 100;
 /** Milliseconds after a loss during which a message's redeliveries may be due to such losses. */
 const AFTER_LOSS = 10_000;
 
-export class Worker {
+export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
+  readonly sinks: Receiver['sinks'] = new Set();
   lastDeliveryAt: number | null = null;
+  private readonly runner: Runner<Entry[]>;
   private readonly scheduler: Scheduler<Entry>;
   private readonly failures: Failures;
   private readonly entryHost: EntryHost;
   /** How many attempts and copies are under way. */
   private active = 0;
-  private busy: { readonly promise: Promise<void>; readonly resolve: () => void } | null = null;
   /** From how many redeliveries on a message is suspected of killing the process, and runs alone. */
   private readonly suspectFrom: number;
   /** From how many redeliveries on a message is moved aside when a suspect ahead of it runs. */
@@ -47,7 +51,8 @@ export class Worker {
     private readonly idleInPause: () => void,
   ) {
     const { concurrency, batch, order_by, max_redeliveries } = context.options;
-    this.scheduler = new Scheduler({ concurrency, batch, hasKeys: order_by !== null }, this.start);
+    this.runner = new Runner(context.connection.runnerHost, this, concurrency, true);
+    this.scheduler = new Scheduler({ batch, hasKeys: order_by !== null }, this.runner.pump);
     this.failures = new Failures(context);
     this.entryHost = {
       streamSignal: context.isStream ? context.signal : null,
@@ -59,24 +64,42 @@ export class Worker {
     this.rescueFrom = context.inPlace ? Infinity : Math.min(rescueFrom, max_redeliveries - 1);
   }
 
+  get isBusy(): boolean {
+    return this.active > 0 || this.scheduler.hasWork;
+  }
+
+  get hasWaiting(): boolean {
+    return this.scheduler.hasWork;
+  }
+
+  get isStopping(): boolean {
+    return this.context.state === 'stopping';
+  }
+
   receive(channel: AsyncChannel, delivery: Delivery): void {
     const { options } = this.context;
     const arrivedAt = (this.lastDeliveryAt = now());
     const failures = restore(options.queue, delivery);
     const entry = new Entry(this.entryHost, channel, delivery, arrivedAt, failures);
     if (redeliveries(delivery) >= this.suspectFrom) this.admitSuspect(entry);
-    else if (options.decode ?? options.schema ?? options.order_by) this.check(entry);
+    else if (options.decode ?? options.schema ?? options.order_by)
+      inCleanContext(this.check, entry);
     else this.admit(entry);
+    this.update();
   }
 
-  /** Starts what can start. Returns a promise for the end of all work, or `null` if there is none. */
-  proceed(): Promise<void> | null {
-    if (!this.update()) return null;
-    if (this.busy === null) {
-      let resolve!: () => void;
-      this.busy = { promise: new Promise((done) => (resolve = done)), resolve };
-    }
-    return this.busy.promise;
+  take(): Entry[] | undefined {
+    const entries = this.scheduler.take(this.runner.running === 0);
+    // The last batch of a stop may turn out to be empty.
+    if (entries === undefined && this.isStopping) this.noteIfIdle();
+    return entries;
+  }
+
+  start(entries: Entry[]): void {
+    const attempt = new Attempt(entries);
+    this.active++;
+    if (attempt.first.mode === 'alone') void inCleanContext(() => this.runAlone(attempt));
+    else this.run(attempt);
   }
 
   /** Starts no more handlers. A message that waits in place for its retry joins the waiting ones. */
@@ -102,8 +125,7 @@ export class Worker {
     // A pause that closed the channel has returned the messages that were waiting.
     if (!context.isStream) this.scheduler.remove(({ channel }) => !channel.is_open);
     this.scheduler.setPaused(false);
-    // Otherwise the next delivery starts them, so that a drain has a callback to wait for.
-    if (this.busy !== null) this.update();
+    this.update();
   }
 
   /** Starts nothing but a part batch. What is left unsettled goes back when the channel closes. */
@@ -126,15 +148,19 @@ export class Worker {
     this.update();
   }
 
-  /** Follows every change: starts what can start, and returns whether any work is left. */
-  private update(): boolean {
-    const isPaused = this.context.state === 'paused';
-    this.scheduler.pump();
-    if (this.active > 0 || (!isPaused && this.scheduler.hasWork)) return true;
-    this.busy?.resolve();
-    this.busy = null;
-    if (isPaused) this.idleInPause();
-    return false;
+  /** Follows every change. */
+  private update(): void {
+    this.runner.pump();
+    this.noteIfIdle();
+  }
+
+  private noteIfIdle(): void {
+    if (this.isBusy) return;
+    for (const sink of this.sinks) {
+      sink.finished(0);
+      if (sink.consumer.state.kind === 'ended') this.sinks.delete(sink);
+    }
+    if (this.context.state === 'paused') this.idleInPause();
   }
 
   private admit(entry: Entry): void {
@@ -145,7 +171,7 @@ export class Worker {
   }
 
   /** Gets a message's data and key. While a schema takes its time, the message keeps its place. */
-  private check(entry: Entry): void {
+  private readonly check = (entry: Entry): void => {
     let checked;
     try {
       checked = checkBody(this.context.options, entry);
@@ -162,10 +188,10 @@ export class Worker {
         entry.mode = entry.failures > 0 ? 'single' : 'shared';
       })
       .catch((error: unknown) => {
-        if (this.scheduler.remove((one) => one === entry).length > 0) this.refuse(entry, error);
+        if (this.scheduler.removeUnchecked(entry)) this.refuse(entry, error);
       })
       .then(() => this.update());
-  }
+  };
 
   private accept(entry: Entry, checked: Received['checked']): void {
     entry.checked = checked;
@@ -239,11 +265,7 @@ export class Worker {
     await roundTrip();
     if (this.isAtRisk(entry)) await failures.wait(RESCUE_WAIT, signal);
     if (failures.copies.size > 0) await Promise.all(failures.copies).then(roundTrip);
-    if (context.state !== 'running' || signal.aborted) {
-      if (signal.aborted) entry.giveBack();
-      else scheduler.addFirst(attempt.entries);
-      return this.finish(attempt);
-    }
+    if (this.giveUpTurn(attempt)) return;
     try {
       // The check may be what kills, so it too has waited until now.
       entry.checked ??= await checkBody(context.options, entry);
@@ -251,28 +273,25 @@ export class Worker {
       this.refuse(entry, error);
       return this.finish(attempt);
     }
-    this.run(attempt);
+    this.runner.continueWith(() => this.giveUpTurn(attempt) || this.run(attempt));
   }
 
-  private readonly start = (entries: Entry[]): void => {
-    const attempt = new Attempt(entries);
-    this.active++;
-    if (attempt.first.mode === 'alone') void this.runAlone(attempt);
-    else this.run(attempt);
-  };
+  /** Ends a suspect's attempt if it is no longer wanted after a wait. Returns whether it did. */
+  private giveUpTurn(attempt: Attempt): boolean {
+    if (attempt.first.signal.aborted) attempt.first.giveBack();
+    else if (this.context.state !== 'running') this.scheduler.addFirst(attempt.entries);
+    else return false;
+    this.finish(attempt);
+    return true;
+  }
 
   private run(attempt: Attempt): void {
-    let result: unknown;
     this.context.counts.running++;
-    try {
-      result = tracing.tracer === null ? this.call(attempt) : this.callTraced(attempt);
-    } catch (error) {
-      void this.failed(attempt, error);
-      return;
-    }
-    if (isThenable(result)) this.awaitHandler(attempt, result);
-    else this.succeeded(attempt);
+    this.runner.call(this, attempt);
   }
+
+  readonly handle = (attempt: Attempt): unknown =>
+    tracing.tracer === null ? this.call(attempt) : this.callTraced(attempt);
 
   private call(attempt: Attempt): unknown {
     const { handler, batch, handler_timeout } = this.context.options;
@@ -281,22 +300,14 @@ export class Worker {
     return isLimited ? attempt.limit(result, handler_timeout) : result;
   }
 
-  // These two are apart from `run`, so that a plain handler allocates no scope for their closures.
-
+  /** This is apart from `handle`, so that an untraced handler allocates no scope for the closure. */
   private callTraced(attempt: Attempt): unknown {
     const { queue } = this.context.options;
     const deliveries = attempt.entries.map(({ delivery }) => delivery);
     return tracing.tracer?.attempt(queue, deliveries, () => this.call(attempt));
   }
 
-  private awaitHandler(attempt: Attempt, result: PromiseLike<unknown>): void {
-    result.then(
-      () => this.succeeded(attempt),
-      (error: unknown) => this.failed(attempt, error),
-    );
-  }
-
-  private succeeded(attempt: Attempt): void {
+  succeeded(attempt: Attempt): void {
     const { counts } = this.context;
     counts.running--;
     for (const entry of attempt.entries) {
@@ -305,7 +316,11 @@ export class Worker {
     this.finish(attempt);
   }
 
-  private async failed(attempt: Attempt, error: unknown): Promise<void> {
+  failed(attempt: Attempt, error: unknown): void {
+    void this.handleFailure(attempt, error);
+  }
+
+  private async handleFailure(attempt: Attempt, error: unknown): Promise<void> {
     const { context, failures, scheduler } = this;
     const { entries, first } = attempt;
     const { signal } = first;
@@ -315,13 +330,16 @@ export class Worker {
     const keepsSlot = entries.length > 1 || (context.inPlace && !hasKey);
     const handlerEnded = Promise.resolve(attempt.lateEnd).then(() => {
       context.counts.running--;
+      this.runner.handlerEnded(true);
       if (keepsSlot) return;
-      scheduler.releaseSlot(entries);
+      this.runner.release();
       this.update();
     });
     let runsAgain = entries.length > 1;
     if (signal.aborted) {
       runsAgain = true;
+      // Those that were taken back with it must not run ahead of its redelivery.
+      for (const entry of scheduler.remove((one) => one.signal.aborted)) entry.giveBack();
       failures.report(failure, 'requeued');
     } else if (!runsAgain) runsAgain = await failures.retryOrPark(failure);
     else failures.report(failure, context.state === 'stopping' ? 'requeued' : 'split');
@@ -340,7 +358,7 @@ export class Worker {
   private finish(attempt: Attempt, hasSlot = true): void {
     attempt.end();
     if (this.suspect === attempt) this.suspect = null;
-    if (hasSlot) this.scheduler.releaseSlot(attempt.entries);
+    if (hasSlot) this.runner.release();
     this.scheduler.releaseKeys(attempt.entries);
     this.active--;
     this.update();

@@ -1,5 +1,4 @@
-import { isThenable } from '../base/checks.js';
-import { inCleanContext } from '../base/context.js';
+import { doubled } from '../base/back-off.js';
 import {
   AMQPConnectionError,
   AMQPError,
@@ -8,13 +7,12 @@ import {
   ChannelWrongStateError,
   PublishOutcomeUnknown,
 } from '../base/exceptions.js';
-import { clearTimer, nextTurn, setTimer, type Timer } from '../base/timers.js';
-import type { Failure } from '../base/waiter.js';
+import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 import { isRecoverable } from '../protocol/refusals.js';
 import type { Delivery } from '../session/consumer.js';
 import { DONE, runSoon } from './async-adapter.js';
-import { AsyncConsumer, type ConsumerPlan } from './async-consumer.js';
-import { DRAIN_TIMEOUT } from './drain.js';
+import type { Handler } from './runner.js';
+import { Sink, type SinkPlan } from './sink.js';
 
 /** Milliseconds before a failed message is tried again: at first, and at most. */
 const FIRST_RETRY_DELAY = 100;
@@ -30,22 +28,20 @@ export interface Callbacks {
   cancelled(error: Error): boolean;
 }
 
-/** Runs a consumer's callbacks, `concurrency` at a time, and decides what follows when one throws. */
-export class CallbackConsumer extends AsyncConsumer {
-  readonly hasCallback = true;
-  /** Starts true, so that no callback runs before `basic_consume` has given the user its tag. */
-  private pumpIsPlanned = true;
-  /** The first failure, and until it has been reported, the timer that limits how long it waits. */
-  private failure: (Failure & { timer: Timer | null }) | null = null;
+/** The consumer of `basic_consume`. Most of it is about what follows when a callback throws. */
+export class CallbackSink extends Sink implements Handler<Delivery> {
+  readonly handle: Callbacks['message'];
   /** What is to be done with failed messages when their delay is over. */
   private readonly delayed = new Map<() => void, Timer>();
-  private retryDelay = FIRST_RETRY_DELAY;
+  /** How many redelivered messages have failed since one has succeeded. */
+  private failedRetries = 0;
 
   constructor(
-    plan: ConsumerPlan,
+    plan: SinkPlan,
     private readonly callbacks: Callbacks,
   ) {
-    super(plan);
+    super(plan, 'callback');
+    this.handle = callbacks.message;
   }
 
   /** Where the broker keeps an order, no message may pass one that has failed. */
@@ -55,25 +51,42 @@ export class CallbackConsumer extends AsyncConsumer {
     return super.defaultPrefetch() + (requeues && !isSingleActive ? HEADROOM : 0);
   }
 
-  override subscribed(): void {
-    super.subscribed();
-    nextTurn(this.pump);
+  override wake(): void {
+    super.wake();
+    if (this.delayed.size > 0 && this.isStopping) void DONE.then(() => this.endDelays());
   }
 
-  channelEnded(): void {
-    this.reportFailure();
+  start(delivery: Delivery): void {
+    this.runner.call(this, delivery);
   }
 
-  protected resume(): void {
-    if (this.pumpIsPlanned) return;
-    this.pumpIsPlanned = true;
-    void DONE.then(this.pump);
+  succeeded(delivery: Delivery): void {
+    if (delivery[0].redelivered) this.failedRetries = 0;
+    this.next(delivery);
+  }
+
+  failed(delivery: Delivery, error: unknown): void {
+    const hook = this.callbacks.error;
+    if (hook === null) {
+      this.runner.handlerEnded(false);
+      this.threwWithoutHook(error, delivery);
+      return;
+    }
+    runSoon(() => hook(error, delivery)).then(
+      () => {
+        this.runner.handlerEnded(true);
+        this.hookReturned(error, delivery);
+      },
+      (hookError: unknown) => {
+        this.runner.handlerEnded(false);
+        this.fail(hookError, delivery);
+      },
+    );
   }
 
   protected finish(error: Error | null): void {
     this.endDelays();
-    if (error !== null && !this.callbacks.cancelled(error)) this.noteFailure(error);
-    this.reportFailureWhenIdle();
+    if (error !== null && !this.callbacks.cancelled(error)) this.reportFailure(error);
   }
 
   /** Failed messages that wait out their delay fill the window too, for another reason. */
@@ -87,80 +100,13 @@ export class CallbackConsumer extends AsyncConsumer {
     }
   }
 
-  private readonly pump = (): void => {
-    this.pumpIsPlanned = true;
-    if (this.delayed.size > 0 && !this.consumer.isWanted) this.endDelays();
-    while (this.running < this.concurrency) {
-      if (this.stopsOnDrain && this.adapter.pumping.isHolding) {
-        this.adapter.pumping.afterHold(this.pump);
-        return;
-      }
-      if (this.consumer.backlog.length > 0 && this.adapter.turnIsOver()) {
-        nextTurn(this.pump);
-        return;
-      }
-      const delivery = this.take();
-      if (delivery === undefined) break;
-      this.handle(delivery);
-    }
-    this.pumpIsPlanned = false;
-  };
-
-  private handle(delivery: Delivery): void {
-    let result: unknown;
-    if (this.stopsOnDrain) this.adapter.pumping.callbackBegan();
-    try {
-      result = inCleanContext(this.callbacks.message, delivery);
-    } catch (error) {
-      this.threw(error, delivery);
-      return;
-    }
-    if (isThenable(result)) this.follow(result, delivery);
-    else this.succeeded(delivery);
+  private get retryDelay(): number {
+    return doubled(FIRST_RETRY_DELAY, LAST_RETRY_DELAY, this.failedRetries);
   }
 
-  /** This is apart from `handle`, so that a plain callback allocates no scope for these closures. */
-  private follow(result: PromiseLike<unknown>, delivery: Delivery): void {
-    result.then(
-      () => this.succeeded(delivery),
-      (error: unknown) => this.threw(error, delivery),
-    );
-  }
-
-  private succeeded(delivery: Delivery): void {
-    this.callbackEnded();
-    this.adapter.pumping.callbackSucceeded();
-    if (delivery[0].redelivered) this.retryDelay = FIRST_RETRY_DELAY;
-    this.next(delivery);
-  }
-
-  /** A consumer of replies is left out, since a timer's callback may be waiting for it. */
-  private callbackEnded(): void {
-    if (this.stopsOnDrain) this.adapter.pumping.callbackEnded();
-  }
-
-  /** Frees the message's slot. */
   private next(delivery: Delivery): void {
     this.release(delivery[0].delivery_tag);
-    if (this.failure !== null) this.reportFailureWhenIdle();
-    if (!this.pumpIsPlanned) this.pump();
-  }
-
-  // When a callback throws
-
-  private threw(error: unknown, delivery: Delivery): void {
-    const hook = this.callbacks.error;
-    if (hook === null) {
-      this.callbackEnded();
-      this.threwWithoutHook(error, delivery);
-      return;
-    }
-    runSoon(() => hook(error, delivery))
-      .finally(() => this.callbackEnded())
-      .then(
-        () => this.hookReturned(error, delivery),
-        (hookError: unknown) => this.fail(hookError, delivery),
-      );
+    this.runner.pump();
   }
 
   /** The consumer stops, unless the fault was not the message's or the callback's. */
@@ -188,7 +134,6 @@ export class CallbackConsumer extends AsyncConsumer {
   }
 
   private hookReturned(error: unknown, delivery: Delivery): void {
-    this.adapter.pumping.callbackSucceeded();
     const { consumer, channel } = this;
     const tag = delivery[0].delivery_tag;
     const mayBeStream = consumer.queueType === 'stream' || consumer.queueType === 'undecided';
@@ -215,7 +160,7 @@ export class CallbackConsumer extends AsyncConsumer {
     this.afterDelay(delivery, () => {
       if (this.consumer.isWanted && (this.autoAck || this.isStillOurs(method.delivery_tag))) {
         method.redelivered = true;
-        this.handle(delivery);
+        this.start(delivery);
       } else if (this.autoAck) this.fail(error, delivery);
       else {
         this.giveBack(method.delivery_tag, 'nack');
@@ -230,8 +175,8 @@ export class CallbackConsumer extends AsyncConsumer {
       action();
       return;
     }
-    if (redelivered) this.retryDelay = Math.min(this.retryDelay * 2, LAST_RETRY_DELAY);
-    const run = (): void => void (this.delayed.delete(action) && action());
+    if (redelivered) this.failedRetries++;
+    const run = (): void => this.runner.continueWith(() => this.delayed.delete(action) && action());
     this.delayed.set(action, setTimer(run, redelivered ? this.retryDelay : FIRST_RETRY_DELAY));
   }
 
@@ -251,29 +196,10 @@ export class CallbackConsumer extends AsyncConsumer {
 
   /** Stops the consumer. */
   private fail(error: unknown, delivery: Delivery): void {
-    this.noteFailure(error);
+    this.reportFailure(error);
     this.stop();
     this.giveBack(delivery[0].delivery_tag, 'reject');
     this.next(delivery);
-  }
-
-  /** Of callbacks that fail together, the first gives the error. */
-  private noteFailure(error: unknown): void {
-    this.failure ??= { error, timer: setTimer(() => this.reportFailure(), DRAIN_TIMEOUT * 1000) };
-  }
-
-  /** What follows a failure is mostly a close or an exit, which would drop running callbacks' acks. */
-  private reportFailureWhenIdle(): void {
-    const canStillAck = this.running > 0 && this.channel.core !== null;
-    if (this.consumer.state.kind === 'ended' && !canStillAck) this.reportFailure();
-  }
-
-  private reportFailure(): void {
-    const { failure } = this;
-    if (!failure?.timer) return;
-    clearTimer(failure.timer);
-    failure.timer = null;
-    this.group.failed(failure);
   }
 }
 

@@ -3,7 +3,9 @@ import type { Basic } from '../codec/spec.js';
 import type { SessionChannel } from '../session/channel.js';
 import { SessionConsumer, type ConsumerSink, type Delivery } from '../session/consumer.js';
 import type { AsyncAdapter } from './async-adapter.js';
-import type { ConsumerGroup, Member } from './consumer-group.js';
+import { DRAIN_TIMEOUT } from './drain.js';
+import { Runner, type Policy } from './runner.js';
+import type { Member } from './work.js';
 
 /** The default prefetch where a message that is held cannot be charged a delivery for it. */
 const LARGE_PREFETCH = 100;
@@ -14,10 +16,9 @@ const UNSETTLED =
   'the batch size.';
 
 /** What a consumer of the promise API is set up with. */
-export interface ConsumerPlan {
+export interface SinkPlan {
   readonly adapter: AsyncAdapter;
   readonly channel: SessionChannel;
-  readonly group: ConsumerGroup;
   readonly request: Basic.Consume;
   readonly prefetch: number | null;
   readonly autoAck: boolean;
@@ -25,27 +26,32 @@ export interface ConsumerPlan {
   readonly stopsOnDrain: boolean;
 }
 
-/** What callbacks and `for await` loops share: taking messages, and counting the running ones. */
-export abstract class AsyncConsumer implements ConsumerSink, Member {
-  abstract readonly hasCallback: boolean;
+/** A consumer's side in the promise API. It is the policy of a runner: the backlog, in order. */
+export abstract class Sink implements ConsumerSink, Member, Policy<Delivery> {
+  readonly channel: SessionChannel;
+  readonly isLoop: boolean;
   readonly consumer: SessionConsumer;
   readonly stopsOnDrain: boolean;
   protected readonly adapter: AsyncAdapter;
-  protected readonly channel: SessionChannel;
-  protected readonly group: ConsumerGroup;
+  protected readonly runner: Runner<Delivery>;
   protected readonly concurrency: number;
   protected readonly autoAck: boolean;
-  /** How many messages user code is working on. */
-  protected running = 0;
+  private hasFailed = false;
   private isIdle = false;
   /** The watch for a full window. `stale` means that a message was handed over since it began. */
   private windowWatch: 'off' | 'on' | 'stale' | 'has warned' = 'off';
   private windowTimer: Timer | undefined = undefined;
 
-  constructor(plan: ConsumerPlan) {
+  constructor(plan: SinkPlan, kind: 'callback' | 'loop' | 'forwarding') {
     this.adapter = plan.adapter;
     this.channel = plan.channel;
-    this.group = plan.group;
+    this.isLoop = kind === 'loop';
+    this.runner = new Runner(
+      plan.adapter,
+      this,
+      plan.concurrency,
+      kind === 'callback' && plan.stopsOnDrain,
+    );
     this.concurrency = plan.concurrency;
     this.autoAck = plan.autoAck;
     this.stopsOnDrain = plan.stopsOnDrain;
@@ -58,11 +64,18 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
   }
 
   get isBusy(): boolean {
-    return this.running > 0;
+    return this.runner.running > 0;
   }
 
-  /** There may be something to hand over, or the consumer may have stopped. */
-  protected abstract resume(): void;
+  get hasWaiting(): boolean {
+    return this.consumer.hasNext;
+  }
+
+  get isStopping(): boolean {
+    return !this.consumer.isWanted;
+  }
+
+  abstract start(delivery: Delivery): void;
 
   /** The consumer is gone. The error is `null` if the program asked for that. */
   protected abstract finish(error: Error | null): void;
@@ -77,20 +90,24 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
   }
 
   subscribed(): void {
-    this.group.add(this);
+    this.adapter.work.add(this);
     this.setIdle(true);
+    if (this.isLoop) return;
+    this.adapter.errors.forget(this.channel);
+    // No callback runs before `basic_consume` has given the user its tag.
+    this.runner.pumpNextTurn();
   }
 
   wake(): void {
     if (this.isIdle) this.setIdle(false);
-    this.resume();
+    this.runner.pumpSoon();
   }
 
   ended(error: Error | null): void {
     this.setIdle(false);
     clearTimer(this.windowTimer);
     this.finish(error);
-    if (this.running === 0) this.group.idle(this);
+    this.adapter.work.changed(this);
   }
 
   /** Cancels the consumer, unless it is stopping already. */
@@ -99,15 +116,13 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
     this.adapter.send();
   }
 
-  /** Returns the next message, which now counts as running. */
-  protected take(): Delivery | undefined {
+  take(): Delivery | undefined {
     const { channel, consumer } = this;
     const delivery = channel.consumers.take(consumer);
     if (delivery === undefined) {
       if (consumer.isWanted) this.ranDry();
       return undefined;
     }
-    this.running++;
     if (this.windowWatch === 'on') this.windowWatch = 'stale';
     if (this.autoAck && !consumer.consume.no_ack) {
       channel.deliveries.autoAck(delivery[0].delivery_tag);
@@ -116,15 +131,39 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
     return delivery;
   }
 
-  /** User code is done with a message. */
-  protected release(tag: number): void {
-    const { consumer } = this;
-    this.running--;
+  /** User code is done with a message, or with 0 with whichever it had. */
+  finished(tag: number): void {
+    const { adapter, consumer } = this;
     this.channel.consumers.finished(consumer, tag);
-    if (consumer.prefetch === 0) this.adapter.repace();
-    if (this.running > 0 || consumer.isWanted) return;
-    this.adapter.send();
-    this.group.idle(this);
+    if (consumer.prefetch === 0) adapter.repace();
+    if (consumer.isWanted) return;
+    adapter.send();
+    adapter.work.changed(this);
+  }
+
+  /** Frees a message's slot. */
+  protected release(tag: number): void {
+    this.runner.release();
+    this.finished(tag);
+  }
+
+  /**
+   * Reports the first failure, once the consumer has ended and its handlers have had time to finish.
+   * What follows a failure is mostly a close or an exit, which would drop their acks.
+   */
+  protected reportFailure(error: unknown): void {
+    if (this.hasFailed) return;
+    this.hasFailed = true;
+    const { adapter, channel, consumer } = this;
+    const report = (): void => {
+      clearTimer(timer);
+      stopWatching();
+      adapter.errors.consumerFailed(channel, error);
+    };
+    const isOver = (): boolean =>
+      consumer.state.kind === 'ended' && (!this.isBusy || channel.core === null);
+    const timer = setTimer(report, DRAIN_TIMEOUT * 1000);
+    const stopWatching = adapter.work.changes.watch(isOver, report);
   }
 
   /** Warns, once, if the broker will send nothing more until the program settles something. */
@@ -141,7 +180,7 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
 
   private ranDry(): void {
     this.setIdle(true);
-    if (this.windowWatch === 'off' && this.running === 0) this.watchWindow();
+    if (this.windowWatch === 'off' && !this.isBusy) this.watchWindow();
   }
 
   /** One timer serves any number of messages: it starts again if one came meanwhile. */
@@ -151,7 +190,7 @@ export abstract class AsyncConsumer implements ConsumerSink, Member {
       const watch = this.windowWatch;
       if (watch === 'has warned') return;
       this.windowWatch = 'off';
-      if (this.running > 0) return;
+      if (this.isBusy) return;
       if (watch === 'stale') this.watchWindow();
       else this.warnOfFullWindow();
     };

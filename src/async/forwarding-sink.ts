@@ -1,0 +1,36 @@
+import { tracing } from '../client/tracing.js';
+import type { Delivery } from '../session/consumer.js';
+import { Sink, type SinkPlan } from './sink.js';
+
+/** Takes deliveries as they come, and has a runner of its own, which outlasts a subscription. */
+export interface Receiver {
+  /** Whether a drain has anything to wait for. When that ends, it calls each sink's `finished`. */
+  readonly isBusy: boolean;
+  readonly sinks: Set<Sink>;
+}
+
+/** One subscription of a `Consumer`. */
+export class ForwardingSink extends Sink {
+  constructor(
+    plan: SinkPlan,
+    private readonly receiver: Receiver,
+    private readonly receive: (delivery: Delivery) => void,
+  ) {
+    super(plan, 'forwarding');
+    receiver.sinks.add(this);
+  }
+
+  override get isBusy(): boolean {
+    return this.runner.running > 0 || this.receiver.isBusy;
+  }
+
+  start(delivery: Delivery): void {
+    tracing.tracer?.receive(this.adapter.place, this.consumer.consume.queue, delivery);
+    this.receive(delivery);
+    this.release(delivery[0].delivery_tag);
+  }
+
+  protected finish(error: Error | null): void {
+    if (error !== null) this.reportFailure(error);
+  }
+}

@@ -1,0 +1,147 @@
+/**
+ * Decides when the user's code may start on a message, for callbacks, loops and `Consumer` alike.
+ * A job starts when all of these hold:
+ *
+ * 1. No timer is running or due. As in pika, a timer's callback runs alone.
+ * 2. One of the consumer's slots is free. It has as many as its `concurrency`.
+ * 3. The turn is not over. After a few milliseconds, acks, heartbeats and signals get theirs.
+ * 4. The consumer's policy has a job. One that was stopped has none, except for a last batch.
+ */
+import { isThenable } from '../base/checks.js';
+import { inCleanContext } from '../base/context.js';
+import { nextTurn } from '../base/timers.js';
+import type { Work } from './work.js';
+
+/** Says what a consumer should start next. A job is a message, or a batch of them. */
+export interface Policy<Job> {
+  /** False only if {@link take} would return nothing. */
+  readonly hasWaiting: boolean;
+  readonly isStopping: boolean;
+  /** Removes and returns the job that should start now, if there is one. */
+  take(): Job | undefined;
+  /** The job has a slot, and keeps it until {@link Runner.release}. */
+  start(job: Job): void;
+}
+
+/** A handler of the user's, and what follows it. */
+export interface Handler<Job> {
+  readonly handle: (job: Job) => unknown;
+  succeeded(job: Job): void;
+  /** Must lead to {@link Runner.handlerEnded}, once none of the user's code is running for the job. */
+  failed(job: Job, error: unknown): void;
+}
+
+/** What a runner needs of its connection. */
+export interface RunnerHost {
+  readonly work: Work;
+  readonly pumping: { callbackSucceeded(): void };
+  turnIsOver(): boolean;
+}
+
+export class Runner<Job> {
+  /** How many slots are taken. */
+  running = 0;
+  /** Whether jobs are being started, or that is planned. */
+  private isPumping = false;
+  private readonly continuations: (() => void)[] = [];
+
+  constructor(
+    private readonly host: RunnerHost,
+    private readonly policy: Policy<Job>,
+    private readonly slots: number,
+    /** False for loops, and for consumers of replies, which a timer's callback may be waiting for. */
+    private readonly takesTurnsWithTimers: boolean,
+  ) {}
+
+  /** Starts all that may start. */
+  readonly pump = (): void => {
+    if (!this.isPumping) this.startJobs(false);
+  };
+
+  /** Pumps after the library's current work, in the middle of which no user code may run. */
+  pumpSoon(): void {
+    if (this.isPumping) return;
+    this.isPumping = true;
+    void Promise.resolve(false).then(this.startJobs);
+  }
+
+  pumpNextTurn(): void {
+    this.isPumping = true;
+    nextTurn(() => this.startJobs(true));
+  }
+
+  /** For a job that has kept its slot through a wait: runs `action` once rule 1 allows a handler. */
+  continueWith(action: () => void): void {
+    this.continuations.push(action);
+    this.pump();
+  }
+
+  /** Frees a slot. The next pump fills it. */
+  release(): void {
+    this.running--;
+  }
+
+  /** Calls a handler in an async context of its own. Whatever it does, there is one outcome. */
+  call<Argument>(handler: Handler<Argument>, job: Argument): void {
+    if (this.takesTurnsWithTimers) this.host.work.begin();
+    try {
+      const result = inCleanContext(handler.handle, job);
+      if (isThenable(result)) return void this.follow(handler, job, result);
+    } catch (error) {
+      return handler.failed(job, error);
+    }
+    this.handlerEnded(true);
+    handler.succeeded(job);
+  }
+
+  /** `isDealtWith` is false if the handler's error may yet come out of a pumping call. */
+  handlerEnded(isDealtWith: boolean): void {
+    if (this.takesTurnsWithTimers) this.host.work.end();
+    if (isDealtWith) this.host.pumping.callbackSucceeded();
+  }
+
+  /** A runner that has waited for a turn gets one job, even if others have used that turn up. */
+  private readonly startJobs = (hasWaited: boolean): void => {
+    const { host, policy, continuations } = this;
+    this.isPumping = true;
+    for (; ; hasWaited = false) {
+      if (this.isHeld) {
+        host.work.afterHold(this.pump);
+        break;
+      }
+      if (continuations.length > 0) {
+        continuations.shift()?.();
+        continue;
+      }
+      if (this.running >= this.slots) break;
+      if (!hasWaited && policy.hasWaiting && host.turnIsOver()) return this.pumpNextTurn();
+      const job = policy.take();
+      if (job === undefined) break;
+      this.running++;
+      policy.start(job);
+    }
+    this.isPumping = false;
+  };
+
+  /** A consumer that is stopping is not held, because the timer may be waiting for its drain. */
+  private get isHeld(): boolean {
+    const { host, policy } = this;
+    if (!host.work.isHolding || !this.takesTurnsWithTimers || policy.isStopping) return false;
+    return policy.hasWaiting || this.continuations.length > 0;
+  }
+
+  /** Unlike a call of `then`, `await` copes with a thenable that throws or answers twice. */
+  private async follow<Argument>(
+    handler: Handler<Argument>,
+    job: Argument,
+    result: PromiseLike<unknown>,
+  ): Promise<void> {
+    try {
+      await result;
+    } catch (error) {
+      return handler.failed(job, error);
+    }
+    this.handlerEnded(true);
+    handler.succeeded(job);
+  }
+}
