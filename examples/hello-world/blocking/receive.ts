@@ -5,7 +5,7 @@ const connection = new pika.BlockingConnection(process.env.AMQP_URL ?? 'amqp://l
 const channel = connection.channel();
 
 // Both programs declare the queue, so either may start first.
-channel.queue_declare({ queue: 'hello' });
+channel.queue_declare({ queue: 'hello', durable: true });
 
 const callback: pika.MessageCallback<pika.BlockingChannel> = (ch, method, properties, body) => {
   console.log(`Received ${body}`);

@@ -5,7 +5,7 @@ const connection = await pika.connect(process.env.AMQP_URL ?? 'amqp://localhost'
 const channel = await connection.channel();
 
 // Both programs declare the queue, so either may start first.
-await channel.queue_declare({ queue: 'hello' });
+await channel.queue_declare({ queue: 'hello', durable: true });
 
 const callback: pika.MessageCallback<pika.AsyncChannel> = (ch, method, properties, body) => {
   console.log(`Received ${body}`);

@@ -16,7 +16,7 @@ const connection = new pika.BlockingConnection(parameters);
 const channel = connection.channel();
 
 channel.exchange_declare({ exchange: 'hello_exchange', exchange_type: 'direct' });
-channel.queue_declare({ queue: 'hello_queue' });
+channel.queue_declare({ queue: 'hello_queue', durable: true });
 channel.queue_bind({ queue: 'hello_queue', exchange: 'hello_exchange', routing_key: 'hello' });
 
 const callback: pika.MessageCallback<pika.BlockingChannel> = (ch, method, properties, body) => {

@@ -16,7 +16,7 @@ const connection = await pika.connect(parameters);
 const channel = await connection.channel();
 
 await channel.exchange_declare({ exchange: 'hello_exchange', exchange_type: 'direct' });
-await channel.queue_declare({ queue: 'hello_queue' });
+await channel.queue_declare({ queue: 'hello_queue', durable: true });
 await channel.queue_bind({
   queue: 'hello_queue',
   exchange: 'hello_exchange',

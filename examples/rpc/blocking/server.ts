@@ -4,7 +4,7 @@ import * as pika from 'pika-ts';
 const connection = new pika.BlockingConnection(process.env.AMQP_URL ?? 'amqp://localhost');
 const channel = connection.channel();
 
-channel.queue_declare({ queue: 'rpc_queue' });
+channel.queue_declare({ queue: 'rpc_queue', durable: true });
 
 function fib(n: number): number {
   if (n === 0) return 0;

@@ -4,7 +4,7 @@ import * as pika from 'pika-ts';
 const connection = await pika.connect(process.env.AMQP_URL ?? 'amqp://localhost');
 const channel = await connection.channel();
 
-await channel.queue_declare({ queue: 'rpc_queue' });
+await channel.queue_declare({ queue: 'rpc_queue', durable: true });
 
 function fib(n: number): number {
   if (n === 0) return 0;
