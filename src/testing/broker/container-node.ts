@@ -7,7 +7,7 @@ import { Watchdog } from '../watchdog/watchdog.js';
 import type { BrokerNode, CommandResult } from './node.js';
 import { guestPassword, nodeConfig, type NodeConfig, type RabbitMQOptions } from './options.js';
 
-const DEFAULT_IMAGE = 'rabbitmq:4.2.5';
+const DEFAULT_IMAGE = 'rabbitmq:4.3.6';
 const NODE_NAME = 'rabbit@localhost';
 const FOLDER = '/etc/rabbitmq';
 // The image has settings in conf.d. They override rabbitmq.conf, and the last file by name wins.
