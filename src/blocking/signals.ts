@@ -6,7 +6,7 @@
 import { isMainThread } from 'node:worker_threads';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { endOfTick, now } from '../base/timers.js';
-import { afterExitHook } from '../client/exit-hook.js';
+import { afterExitHook, INTERRUPTED } from '../client/exit-hook.js';
 import { SigintWatcher } from './sigint-watcher.js';
 import { IS_NODE } from '../client/node-platform.js';
 import { LONG_BLOCK, warnOfSigtermListener, warnOfStuckWork } from './warnings.js';
@@ -18,9 +18,6 @@ const CAN_WATCH = isMainThread && IS_NODE;
 
 /** The signals that get their default action, because no watcher takes them. */
 const UNWATCHED = !isMainThread ? [] : CAN_WATCH ? ['SIGTERM'] : ['SIGINT', 'SIGTERM'];
-
-/** The exit code that shells report for death by SIGINT. */
-const INTERRUPTED = 130;
 
 const events: NodeJS.EventEmitter = process;
 

@@ -1,7 +1,11 @@
 /** Flushes connections when the process exits, and keeps it from losing messages in silence. */
 import { writeSync } from 'node:fs';
+import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { endOfTick } from '../base/timers.js';
 import type { ExitCheck } from './platform.js';
+
+/** The exit code that shells report for death by SIGINT. */
+export const INTERRUPTED = 130;
 
 const checks = new Set<ExitCheck>();
 let afterClosing: (() => void) | undefined;
@@ -35,10 +39,20 @@ function install(): void {
   if (isInstalled) return;
   isInstalled = true;
   process.on('exit', closeAll).on('newListener', noteListener);
+  process.on('uncaughtExceptionMonitor', noteUncaught);
   process.on('beforeExit', () => {
     ranOutOfWork = true;
     keepExitHookLast();
   });
+}
+
+/** As in Python, an uncaught `KeyboardInterrupt` has the exit code of Ctrl+C, where Node's is 1. */
+function noteUncaught(error: unknown): void {
+  if (!(error instanceof KeyboardInterrupt)) return;
+  if (process.listenerCount('uncaughtException') > 0) return;
+  if (process.hasUncaughtExceptionCaptureCallback()) return;
+  // Node sets its own code just before it runs the 'exit' listeners.
+  process.prependListener('exit', () => (process.exitCode = INTERRUPTED));
 }
 
 /** Moves behind the program's own 'exit' listeners, which may still want to publish. */

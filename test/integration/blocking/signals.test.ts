@@ -127,7 +127,7 @@ test.concurrent('an uncaught KeyboardInterrupt ends the program', async (context
   await asleepAfter(child, 'ready');
   child.kill('SIGINT');
   expect(await child.exited).toMatchObject({
-    code: 1,
+    code: 130,
     stderr: expect.stringContaining('KeyboardInterrupt'),
   });
 });
