@@ -75,6 +75,47 @@ export interface ConnectionKeywords extends Partial<Omit<ConnectionSettings, 'po
   heartbeat_interval?: ConnectionSettings['heartbeat'];
 }
 
+/** Python's `ssl.CERT_NONE` and its kin, by name or by value. */
+export type CertificateRequirement = 'CERT_NONE' | 'CERT_OPTIONAL' | 'CERT_REQUIRED' | 0 | 1 | 2;
+
+/** pika 0.x's `ssl_options`: the keywords of Python's `ssl.wrap_socket`, or of 0.x's `SSLOptions`. */
+export interface OldSSLOptions {
+  /** A PEM file of the authorities to trust. */
+  ca_certs?: string | null;
+  /** The same as `ca_certs`. */
+  cafile?: string | null;
+  /** A directory of such files. */
+  capath?: string | null;
+  /** The authorities as PEM text. */
+  cadata?: string | null;
+  /** A PEM file with the client's certificate. */
+  certfile?: string | null;
+  /** A PEM file with its key. Default: `certfile`. */
+  keyfile?: string | null;
+  /** The key's passphrase. */
+  key_password?: string | null;
+  /** OpenSSL's list of ciphers. */
+  ciphers?: string | null;
+  /** The name that the certificate must match. Default: the host. */
+  server_hostname?: string | null;
+  /** Unlike in Python, the broker's certificate is verified unless this is `'CERT_NONE'`. */
+  cert_reqs?: CertificateRequirement;
+  /** The same as `cert_reqs`. */
+  verify_mode?: CertificateRequirement;
+  /** Has no effect: Node negotiates TLS 1.2 or later. */
+  ssl_version?: string | number;
+  /** Has no effect. */
+  server_side?: false;
+}
+
+/** The keywords of `new ConnectionParameters()`, which also takes pika 0.x's for TLS. */
+export interface ParameterKeywords extends Omit<ConnectionKeywords, 'ssl_options'> {
+  /** pika 0.x's switch for TLS. With `false`, `ssl_options` is ignored. */
+  ssl?: boolean;
+  /** Turns TLS on. A plain object is pika 0.x's form, and needs `ssl` beside it. */
+  ssl_options?: SSLOptions | OldSSLOptions | null;
+}
+
 type Positional<Names extends readonly (keyof ConnectionKeywords)[]> = {
   [Slot in keyof Names]: ConnectionKeywords[Names[Slot]];
 };
@@ -84,7 +125,7 @@ type PrefixThenKeywords<Names extends readonly (keyof ConnectionKeywords)[]> =
   | [
       ...positional: Positional<Names>,
       keywords?: Omit<
-        ConnectionKeywords,
+        ParameterKeywords,
         'host' | 'port' | 'virtual_host' | 'credentials' | 'channel_max' | Names[number]
       >,
     ]

@@ -4,9 +4,11 @@ import type {
   LaterConnectionArguments,
   ConnectionKeywords,
   ConnectionSettings,
+  ParameterKeywords,
 } from './connection-keywords.js';
 import { PlainCredentials } from './credentials.js';
 import { missingAddress, PARAMETER_CHECKS } from './parameter-checks.js';
+import { withoutSslFlag } from './python-tls.js';
 
 type Name = keyof ConnectionSettings;
 
@@ -115,24 +117,23 @@ export class ConnectionParameters {
    * Takes any of the parameters as keywords. An unknown keyword is a `TypeError`, and so is a
    * `host` that is empty or explicitly `undefined`.
    */
-  constructor(host?: string | ConnectionKeywords);
+  constructor(host?: string | ParameterKeywords);
   /** Takes pika's parameters in pika's order, as many as you like, and then the rest as keywords. */
   constructor(
     host: string | undefined,
-    port: number | string | undefined | Omit<ConnectionKeywords, 'host'>,
+    port: number | string | undefined | Omit<ParameterKeywords, 'host'>,
   );
   constructor(
     host: string | undefined,
     port: number | string | undefined,
-    virtual_host: string | undefined | Omit<ConnectionKeywords, 'host' | 'port'>,
+    virtual_host: string | undefined | Omit<ParameterKeywords, 'host' | 'port'>,
   );
   constructor(
     host: string | undefined,
     port: number | string | undefined,
     virtual_host: string | undefined,
     credentials:
-      | ConnectionKeywords['credentials']
-      | Omit<ConnectionKeywords, 'host' | 'port' | 'virtual_host'>,
+      ConnectionKeywords['credentials'] | Omit<ParameterKeywords, 'host' | 'port' | 'virtual_host'>,
   );
   constructor(
     host: string | undefined,
@@ -141,11 +142,11 @@ export class ConnectionParameters {
     credentials: ConnectionKeywords['credentials'],
     channel_max:
       | ConnectionKeywords['channel_max']
-      | Omit<ConnectionKeywords, 'host' | 'port' | 'virtual_host' | 'credentials'>,
+      | Omit<ParameterKeywords, 'host' | 'port' | 'virtual_host' | 'credentials'>,
     ...rest: LaterConnectionArguments
   );
   constructor(...args: unknown[]) {
-    const given = givenKeywords(args);
+    const given = givenKeywords(withoutSslFlag(args));
     if (given.host === undefined && mentionsHost(args)) throw missingAddress("'host'", 'undefined');
     const port = defaultPort(typeof given.websocket_path === 'string', Boolean(given.ssl_options));
     Object.assign(this, defaults(), { port }, given);

@@ -1,11 +1,12 @@
 /** The query of a connection URL. No message shows a value, which may hold a passphrase. */
-import { nullable, plainObject, text } from '../base/checks.js';
+import { plainObject } from '../base/checks.js';
 import { ownProperties, snakeCase } from '../base/keywords.js';
 import { DEFAULT_KEEPIDLE, type ConnectionKeywords } from './connection-keywords.js';
 import { ConnectionParameters } from './connection-parameters.js';
 import { ExternalCredentials } from './credentials.js';
 import { parseLiteral } from './python-literal.js';
-import { SSLOptions } from './ssl-options.js';
+import { sslOptionsOf } from './python-tls.js';
+import type { SSLOptions } from './ssl-options.js';
 
 type Reader = (value: string, name: string) => unknown;
 type Values = Record<string, unknown>;
@@ -66,33 +67,6 @@ function verify(value: string, name: string): boolean {
 function pikaSslOptions(value: string, name: string): SSLOptions | null {
   const literal = parseLiteral(value, name);
   return literal === null ? null : sslOptionsOf(ownProperties(plainObject(literal, name)), true);
-}
-
-/** Turns the keys of pika's `ssl_options` into Node's. As in pika, others are ignored. */
-function sslOptionsOf(given: Values, verifies: boolean): SSLOptions {
-  const read = (...keys: string[]): string | undefined =>
-    keys.map((key) => nullable(text)(given[key], `ssl_options.${key}`)).find(Boolean) ?? undefined;
-  const cert = read('certfile');
-  const files = withoutGaps({
-    ca: read('ca_certs', 'cafile'),
-    caDirectory: read('ca_path', 'capath'),
-    cert,
-    key: read('keyfile') ?? cert,
-  });
-  const context = withoutGaps({
-    files: Object.keys(files).length === 0 ? undefined : files,
-    ca: read('ca_data', 'cadata'),
-    passphrase: read('password'),
-    ciphers: read('ciphers'),
-    rejectUnauthorized: verifies ? undefined : false,
-  });
-  return new SSLOptions(context, read('server_hostname'));
-}
-
-function withoutGaps<T extends object>(options: T): Partial<T> {
-  return Object.fromEntries(
-    Object.entries(options).filter(([, value]) => value !== undefined),
-  ) as Partial<T>;
 }
 
 /** The keys that RabbitMQ's own URLs have for TLS. */

@@ -220,7 +220,7 @@ test.each([
   ['heartbaet', "Did you mean 'heartbeat'?"],
   ['prot', "Did you mean 'port'?"],
   ['virtualHost', "Did you mean 'virtual_host'?"],
-  ['ssl', "Did you mean 'ssl_options'?"],
+  ['ssl_option', "Did you mean 'ssl_options'?"],
   ['timeout', "Did you mean 'socket_timeout' or 'stack_timeout' or 'blocked_connection_timeout'?"],
   ['background', 'It takes host, port, virtual_host,'],
   ['tls', 'It takes host,'],
@@ -232,4 +232,51 @@ test('a TLS passphrase of the wrong type is refused without being shown', () => 
   expect(() => new SSLOptions({ passphrase: 123456 as never })).toThrow(
     new TypeError("'passphrase' must be a string, not number"),
   );
+});
+
+describe("pika 0.x's TLS keywords", () => {
+  const contextOf = (ssl_options?: object | null) =>
+    new ConnectionParameters('h', { ssl: true, ssl_options }).ssl_options?.context;
+
+  test('ssl is the switch, and moves the default port', () => {
+    const ssl_options = new SSLOptions({}, 'name');
+    expect(new ConnectionParameters({ ssl: true }).port).toBe(5671);
+    expect(new ConnectionParameters({ ssl: true, ssl_options }).ssl_options?.server_hostname).toBe(
+      'name',
+    );
+    expect(new ConnectionParameters({ ssl: undefined, ssl_options }).port).toBe(5671);
+    expect(new ConnectionParameters({ ssl: false, ssl_options })).toMatchObject({
+      port: 5672,
+      ssl_options: null,
+    });
+  });
+
+  test("Python's names become Node's", () => {
+    const files = { ca: 'ca.pem', cert: 'cert.pem', key: 'key.pem' };
+    const client = { certfile: 'cert.pem', keyfile: 'key.pem', ssl_version: 5, server_side: false };
+    expect(contextOf({ ...client, ca_certs: 'ca.pem', ciphers: null })).toEqual({ files });
+    expect(contextOf({ ...client, cafile: 'ca.pem', key_password: 'p' })).toEqual({
+      files,
+      passphrase: 'p',
+    });
+  });
+
+  test('only an explicit CERT_NONE turns verification off', () => {
+    for (const given of [undefined, null, {}, { cert_reqs: 1 }, { cert_reqs: 'CERT_REQUIRED' }]) {
+      expect(contextOf(given)).toEqual({});
+    }
+    for (const given of [{ cert_reqs: 0 }, { cert_reqs: 'CERT_NONE' }, { verify_mode: 0 }]) {
+      expect(contextOf(given)).toEqual({ rejectUnauthorized: false });
+    }
+  });
+
+  test('what could be misread is refused', () => {
+    expect(() => contextOf({ cert_reqs: false })).toThrow('CERT_REQUIRED');
+    expect(() => contextOf({ ca_cert: 'ca.pem' })).toThrow("Did you mean 'ca_certs'?");
+    expect(() => contextOf({ ca: 'text' })).toThrow('new SSLOptions({ ca, cert, key })');
+    expect(() => new ConnectionParameters({ ssl: 'false' as never })).toThrow(TypeError);
+    expect(() => new ConnectionParameters({ ssl_options: { ca_certs: 'ca.pem' } })).toThrow(
+      TypeError,
+    );
+  });
 });
