@@ -5,7 +5,10 @@
  */
 import { AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
 import { nodePlatform } from './client/node-platform.js';
+import * as keywordParameters from './parameters/connection-parameters.js';
 import type { ConnectionTarget } from './parameters/resolve.js';
+import * as tls from './parameters/ssl-options.js';
+import * as urlParameters from './parameters/url-parameters.js';
 import * as select from './select/select-connection.js';
 
 export * from './common.js';
@@ -35,6 +38,15 @@ export {
   type ConnectionEndCallback,
   type SelectConnectionKeywords,
 } from './select/select-connection.js';
+
+/** pika's `pika.connection` module. */
+export namespace connection {
+  export import Connection = select.SelectConnection;
+  export import ConnectionParameters = keywordParameters.ConnectionParameters;
+  export import Parameters = keywordParameters.ConnectionParameters;
+  export import SSLOptions = tls.SSLOptions;
+  export import URLParameters = urlParameters.URLParameters;
+}
 
 /** pika's `pika.channel` module. */
 export namespace channel {

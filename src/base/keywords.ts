@@ -1,5 +1,6 @@
 /** Python's calling convention: any positional prefix, then one plain object of keywords. */
 import { badArgument } from './call-site.js';
+import { OLD_SPELLINGS } from './old-spellings.js';
 
 /** Checks one argument and returns its clean value. `undefined` stands for an omitted argument. */
 export type Check<T> = (value: unknown, name: string) => T;
@@ -8,16 +9,6 @@ export type Check<T> = (value: unknown, name: string) => T;
 export type Bound<Checks> = {
   [Name in keyof Checks]: Checks[Name] extends Check<infer T> ? T : never;
 };
-
-/** Spellings that pika 0.x used, by call: old keyword to current keyword. */
-const OLD_KEYWORDS = new Map<string, Readonly<Record<string, string>>>([
-  ['basic_consume', { no_ack: 'auto_ack', consumer_callback: 'on_message_callback' }],
-  ['basic_get', { no_ack: 'auto_ack' }],
-  ['basic_qos', { all_channels: 'global_qos' }],
-  ['consume', { no_ack: 'auto_ack' }],
-  ['exchange_declare', { type: 'exchange_type' }],
-  ['ConnectionParameters', { heartbeat_interval: 'heartbeat' }],
-]);
 
 /** Parameters for which people pass a plain object by position, and what to write instead. */
 const MISTAKEN_FOR_KEYWORDS = new Map<string | undefined, string>([
@@ -83,6 +74,7 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
   readonly names: readonly string[];
   private readonly checks: readonly Check<unknown>[];
   private readonly slots = new Map<string, number>();
+  private readonly droppedFlag: string | undefined;
   /** How many of the parameters can be given by position. */
   readonly positional: number;
 
@@ -97,7 +89,9 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
     this.positional =
       firstKeywordOnly === undefined ? this.names.length : this.names.indexOf(firstKeywordOnly);
     this.names.forEach((name, slot) => this.slots.set(name, slot));
-    for (const [old, name] of Object.entries(OLD_KEYWORDS.get(call) ?? {})) {
+    const { keywords = {}, droppedFlag } = ownProperties(OLD_SPELLINGS.get(call) ?? {});
+    this.droppedFlag = droppedFlag;
+    for (const [old, name] of Object.entries(keywords)) {
       this.slots.set(old, this.names.indexOf(name));
     }
   }
@@ -121,7 +115,15 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
     const keywords = args.length === 0 ? undefined : args[args.length - 1];
     const hasKeywords = isKeywords(keywords);
     const count = hasKeywords ? args.length - 1 : args.length;
-    if (count > this.positional) this.refuseExtra(args, count);
+    if (count > this.positional) {
+      if (this.droppedFlag !== undefined && typeof args[this.positional] === 'boolean') {
+        this.checkDroppedFlag(args[this.positional]);
+        return this.arrange(
+          args.map((value, slot) => (slot === this.positional ? undefined : value)),
+        );
+      }
+      this.refuseExtra(args, count);
+    }
     if (!hasKeywords) return args;
 
     const values = new Array<unknown>(this.names.length);
@@ -130,8 +132,12 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
       const isOwn = Object.prototype.hasOwnProperty.call(keywords, keyword);
       if (!isOwn && isFromObjectPrototype(keywords, keyword)) continue;
       const slot = this.slots.get(keyword);
-      if (slot === undefined) throw this.unknownKeyword(keyword, count);
       const value = keywords[keyword];
+      if (slot === undefined) {
+        if (keyword !== this.droppedFlag) throw this.unknownKeyword(keyword, count);
+        this.checkDroppedFlag(value);
+        continue;
+      }
       if (value === undefined) continue;
       if (values[slot] !== undefined) {
         throw new TypeError(`${this.call}() got two values for '${this.names[slot] as string}'`);
@@ -139,6 +145,13 @@ export class Signature<Checks extends Record<string, Check<unknown>>> {
       values[slot] = value;
     }
     return values;
+  }
+
+  private checkDroppedFlag(value: unknown): void {
+    if (value === false || value === undefined) return;
+    throw new RangeError(
+      `'${this.droppedFlag as string}' must be false, because RabbitMQ no longer supports it`,
+    );
   }
 
   /** Throws for extra arguments, unless they are `undefined`, as a forwarded optional one is. */

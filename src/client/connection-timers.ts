@@ -1,6 +1,7 @@
 /** pika's timers, and the parameters of its calls that wait for callbacks. Both APIs use these. */
 import { callable, nullable, optional, seconds, wrongType } from '../base/checks.js';
 import { Signature } from '../base/keywords.js';
+import { defineOldMethods } from '../base/old-spellings.js';
 import { QueuedTimer } from '../base/timer-queue.js';
 import { now } from '../base/timers.js';
 import { explainingUnbound } from '../base/unbound-method.js';
@@ -14,6 +15,12 @@ declare const timerId: unique symbol;
 export interface TimerId {
   /** @hidden */
   readonly [timerId]: true;
+}
+
+/** `call_later` as pika 0.x spelled it. */
+export interface AddTimeout<Timer> {
+  (deadline: number, callback_method: (() => unknown) | { callback_method: () => unknown }): Timer;
+  (keywords: { deadline: number; callback_method: () => unknown }): Timer;
 }
 
 /** @internal */
@@ -34,6 +41,13 @@ export abstract class ConnectionWithTimers<A extends Api, Channel> extends BaseC
   A,
   Channel
 > {
+  /** pika 0.x's name for {@link call_later}. */
+  declare add_timeout: AddTimeout<TimerId>;
+
+  static {
+    defineOldMethods(this.prototype);
+  }
+
   /**
    * Runs `callback` once, after `delay` seconds, and never at the same time as a message callback.
    * In the blocking API it needs a pumping call to run in. Its error comes out of the pumping call
@@ -44,7 +58,7 @@ export abstract class ConnectionWithTimers<A extends Api, Channel> extends BaseC
   call_later(...args: unknown[]): unknown {
     const { delay, callback } = CALL_LATER.bind(args);
     this.adapter.checkCallback(callback, 'callback');
-    return this.addTimer(now() + delay * 1000, explainingUnbound(callback));
+    return this.#schedule(delay, explainingUnbound(callback));
   }
 
   /** Cancels a timer from {@link call_later}, even one that is due. Harmless if it has run. */
@@ -62,7 +76,12 @@ export abstract class ConnectionWithTimers<A extends Api, Channel> extends BaseC
     const { adapter } = this;
     const callback = callbackOf(adapter, args) as () => unknown;
     adapter.session.assertOpen();
-    this.addTimer(now(), callback);
+    this.#schedule(0, callback);
+  }
+
+  /** As in pika, the callback gets no argument, whatever the code that runs it passes. */
+  #schedule(delay: number, callback: () => unknown): QueuedTimer {
+    return this.addTimer(now() + delay * 1000, () => callback());
   }
 
   /** @internal */

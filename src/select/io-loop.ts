@@ -4,9 +4,11 @@ import { ReentrancyError } from '../base/exceptions.js';
 import { Fifo } from '../base/fifo.js';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { Signature } from '../base/keywords.js';
+import { defineOldMethods } from '../base/old-spellings.js';
 import { clearTimer, nextTurn, setTimer, type Timer } from '../base/timers.js';
 import { withUnboundHint } from '../base/unbound-method.js';
 import type { CallbackArgument } from '../client/calls.js';
+import type { AddTimeout } from '../client/connection-timers.js';
 
 /** A timer from {@link IOLoop.call_later}. */
 export interface IOLoopTimer {
@@ -42,6 +44,12 @@ export class IOLoop {
   readonly #timers = new Set<IOLoopTimer>();
   #run: Run | null = null;
   #isInCallback = false;
+  /** pika 0.x's name for {@link call_later}. */
+  declare add_timeout: AddTimeout<IOLoopTimer>;
+
+  static {
+    defineOldMethods(this.prototype);
+  }
 
   /**
    * Runs callbacks until {@link stop} is called. Rejects with `KeyboardInterrupt` on Ctrl+C, unless
@@ -74,6 +82,11 @@ export class IOLoop {
     });
   };
 
+  /** Whether {@link start} is in progress. It is asyncio's spelling. */
+  is_running(): boolean {
+    return this.#run !== null;
+  }
+
   /** Runs `callback` once, after `delay` seconds. */
   call_later(delay: number, callback: CallbackArgument<() => unknown>): IOLoopTimer;
   call_later(keywords: { delay: number; callback: () => unknown }): IOLoopTimer;
@@ -102,13 +115,31 @@ export class IOLoop {
   /** Runs `callback` in the loop, as soon as I/O has had a turn. */
   add_callback_threadsafe(callback: CallbackArgument<() => unknown>): void;
   add_callback_threadsafe(...args: unknown[]): void {
-    const { callback } = ADD_CALLBACK.bind(args);
-    nextTurn(() => this.post(() => invoke(callback)));
+    this.call_soon(ADD_CALLBACK.bind(args).callback);
   }
 
   /** Tornado's name for {@link add_callback_threadsafe}. */
   add_callback(callback: CallbackArgument<() => unknown>): void {
     this.add_callback_threadsafe(callback);
+  }
+
+  /** asyncio's form of {@link add_callback_threadsafe}: it passes `args` on, and can be cancelled. */
+  call_soon<Args extends unknown[]>(
+    callback: (...args: Args) => unknown,
+    ...args: Args
+  ): IOLoopTimer {
+    const checked = callable(callback, 'callback');
+    let isCancelled = false;
+    nextTurn(() => this.post(() => isCancelled || invoke(checked, ...args)));
+    return { cancel: () => void (isCancelled = true) };
+  }
+
+  /** The same as {@link call_soon}, since JavaScript's threads share no objects. */
+  call_soon_threadsafe<Args extends unknown[]>(
+    callback: (...args: Args) => unknown,
+    ...args: Args
+  ): IOLoopTimer {
+    return this.call_soon(callback, ...args);
   }
 
   /** Cancels the loop's timers. Its connections have to be closed separately. */
