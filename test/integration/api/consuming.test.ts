@@ -12,7 +12,7 @@ describeBothApis((api) => {
     const { channel, queue } = await api.open(['a', 'b']);
     expect(await channel.basic_get(queue)).toEqual([
       new spec.Basic.GetOk(1, false, '', queue, 1),
-      new pika.BasicProperties(),
+      new pika.BasicProperties({ delivery_mode: api.name === 'promise' ? 2 : null }),
       Buffer.from('a'),
     ]);
     await channel.basic_get({ queue, no_ack: true });

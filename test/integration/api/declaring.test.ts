@@ -103,7 +103,11 @@ describeBothApis((api) => {
       routing_key: 'key',
     });
     const { properties } = await takeOne(channel, queue);
-    expect(properties).toEqual(new pika.BasicProperties('application/json'));
+    expect(properties).toEqual(
+      new pika.BasicProperties('application/json', {
+        delivery_mode: api.name === 'promise' ? 2 : null,
+      }),
+    );
 
     let seen: unknown[] = [];
     const worker = {

@@ -75,14 +75,17 @@ test.for(['blocking', 'promise'])(
     await child.waitForOutput('ready');
     proxy.reset();
     const [, seen] = (await child.succeeded()).split('\n');
+    const mode = api === 'promise' ? "'delivery_mode=2', " : '';
     context
       .expect(JSON.parse(seen))
       .toEqual([
-        "<BasicProperties(['priority=1'])> plain",
-        `<BasicProperties(["headers={'a': 1}"])> plain`,
+        `<BasicProperties([${mode}'priority=1'])> plain`,
+        `<BasicProperties([${mode}"headers={'a': 1}"])> plain`,
         "<BasicProperties(['content_type=application/json', 'delivery_mode=2'])> [1]",
         'stream new',
-        '<BasicProperties> looped',
+        api === 'promise'
+          ? "<BasicProperties(['delivery_mode=2'])> looped"
+          : '<BasicProperties> looped',
       ]);
     context.expect(child.stderr).toBe('');
   },

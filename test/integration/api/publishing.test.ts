@@ -40,7 +40,7 @@ describeBothApis((api) => {
     channel.add_on_return_callback({ callback: (...args) => returns.push(args) });
     await channel.confirm_delivery();
     await channel.confirm_delivery();
-    await channel.basic_publish('', 'nowhere', 'not mandatory');
+    await channel.basic_publish('', 'nowhere', 'not mandatory', { mandatory: false });
     const properties = new pika.BasicProperties({ message_id: 'id' });
     const error = await failureOf(() => channel.basic_publish('', 'nowhere', '', properties, true));
     const message = [

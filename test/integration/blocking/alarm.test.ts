@@ -88,7 +88,7 @@ describe.concurrent('under an alarm', () => {
       const child = run(
         context,
         `${openAsync({ io_thread })}
-        const publishing = channel.basic_publish('', 'nowhere', Buffer.alloc(12e6)).catch((error) => error.name);
+        const publishing = channel.basic_publish('amq.direct', 'nowhere', Buffer.alloc(12e6)).catch((error) => error.name);
         console.log(await blocked);
         console.log(await connection.close({ timeout: 1 }).catch((error) => error.name), await publishing);`,
       );

@@ -76,7 +76,7 @@ describe.concurrent('a stream', () => {
     await channel.basic_consume(
       queue,
       async (_channel, { delivery_tag }, _properties, body) => {
-        const published = channel.basic_publish('', 'nowhere', body);
+        const published = channel.basic_publish('amq.direct', 'nowhere', body);
         if (`${body}` === '2' && isFirstTry) {
           isFirstTry = false;
           proxy.reset();

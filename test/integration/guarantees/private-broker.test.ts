@@ -100,7 +100,9 @@ test('an alarm that outlasts the timeout of a publish ends no consumer that publ
         await alarmed;
         // The alarm may reach the connection a moment after it is raised.
         while (failures.length === 0 && !isBlocked) {
-          await channel.basic_publish('', 'nowhere', '', { timeout: 0.2 }).catch(() => delay(1));
+          await channel
+            .basic_publish('amq.direct', 'nowhere', '', { timeout: 0.2 })
+            .catch(() => delay(1));
         }
         const timeout = failures.length === 0 ? 0.2 : 60;
         await channel.basic_publish('', results, body, { timeout }).catch((error) => {

@@ -196,7 +196,7 @@ test.concurrent(
     let refusal;
     const note = (error) => (refusal ??= error);
     while (!refusal) {
-      for (let count = 0; count < 100; count++) channel.basic_publish('', 'nowhere', 'small').catch(note);
+      for (let count = 0; count < 100; count++) channel.basic_publish('amq.direct', 'nowhere', 'small').catch(note);
       for (let turn = 0; turn < 5; turn++) await null;
     }
     console.log(JSON.stringify([refusal.name, refusal.message, used() - before]));
@@ -221,12 +221,12 @@ test.concurrent('publishes that await their confirm are bounded too', async (t) 
   const source = `
     const connection = await pika.connect(url, { max_buffered_bytes: ${MIB} });
     const channel = await connection.channel();
-    await channel.basic_publish('', 'nowhere', 'first');
+    await channel.basic_publish('amq.direct', 'nowhere', 'first');
     let [refusal, count] = [null, 0];
     const note = (error) => (refusal ??= error);
     // No turn of the event loop passes, so no confirm is read.
     for (; !refusal; count++) {
-      channel.basic_publish('', 'nowhere', 'small').catch(note);
+      channel.basic_publish('amq.direct', 'nowhere', 'small').catch(note);
       await null;
     }
     console.log(JSON.stringify([refusal.name, count]));

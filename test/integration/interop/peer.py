@@ -68,15 +68,19 @@ def send_messages(channel):
         channel.basic_publish('', 'messages', body, pika.BasicProperties(**properties))
 
 
-def check_messages(channel):
+def check_messages(channel, **defaults):
     deliveries = channel.consume('messages', auto_ack=True)
     for index, (body, properties) in enumerate(MESSAGES):
         _, got, got_body = next(deliveries)
         assert got_body == body, f'the body of message {index} differs'
         for name in PROPERTIES:
             value = getattr(got, name)
-            assert typed(value) == typed(properties.get(name)), f'{name} is {value!r}'
+            assert typed(value) == typed(properties.get(name, defaults.get(name))), f'{name} is {value!r}'
     print(f'{len(MESSAGES)} messages match')
+
+
+def check_persistent_messages(channel):
+    check_messages(channel, delivery_mode=2)
 
 
 def send_tasks(channel):

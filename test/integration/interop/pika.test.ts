@@ -12,7 +12,7 @@ const APIS = {
 
 const lines = (text: string) => text.trimEnd().split('\n');
 
-describe.each(Object.entries(APIS))('the %s API and real pika', (_, open) => {
+describe.each(Object.entries(APIS))('the %s API and real pika', (api, open) => {
   async function setUp(queue: string) {
     const { url } = await freshVhost();
     const connection = await open(url);
@@ -40,7 +40,8 @@ describe.each(Object.entries(APIS))('the %s API and real pika', (_, open) => {
     const { channel, peer } = await setUp('messages');
     for (const message of MESSAGES)
       await channel.basic_publish({ exchange: '', routing_key: 'messages', ...message });
-    expect(await peer('check_messages').succeeded()).toBe(`${MESSAGES.length} messages match\n`);
+    const role = api === 'promise' ? 'check_persistent_messages' : 'check_messages';
+    expect(await peer(role).succeeded()).toBe(`${MESSAGES.length} messages match\n`);
   });
 
   test("we read pika's bodies, properties and headers, and can pass them back unchanged", async () => {

@@ -10,7 +10,7 @@ const program = (connect: string) => `
   const channel = await connection.channel();
   await channel.queue_declare({ queue: 'logged', exclusive: true });
   await channel.confirm_delivery();
-  const properties = { message_id: 'private-id', headers: { key: 'private-header' } };
+  const properties = { delivery_mode: 1, message_id: 'private-id', headers: { key: 'private-header' } };
   await channel.basic_publish('', 'logged', 'private-body', { properties });
   await channel.basic_get('logged', true);
   try {
@@ -39,7 +39,7 @@ test.concurrent.for(['pika.connect', 'new pika.BlockingConnection'])(
     for (const line of [
       /> ch0 Connection\.StartOk .*response=<hidden>/,
       /> ch1 Queue\.Declare .*queue="logged"/,
-      /> ch1 Header body_size=12 properties=\[headers,message_id\]/,
+      /> ch1 Header body_size=12 properties=\[headers,delivery_mode,message_id\]/,
       /< ch1 Body 12 bytes/,
       /> ch0 Connection\.UpdateSecret new_secret=<hidden>/,
     ]) {

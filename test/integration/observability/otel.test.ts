@@ -269,7 +269,7 @@ class Reader extends MetricReader {
 test('metrics count and time publishes, deliveries and calls, also with an SDK set up later', async () => {
   const { connection, channel } = await open('metered');
   await channel.queue_bind('metered', 'amq.topic', 'order.*');
-  await channel.basic_publish('', 'early', '');
+  await channel.basic_publish('', 'early', '', { mandatory: false });
   const reader = new Reader();
   metrics.setGlobalMeterProvider(new MeterProvider({ readers: [reader] }));
   onTestFinished(() => metrics.disable());

@@ -157,7 +157,7 @@ onBothTransports((setup) => {
     await channel.basic_consume(queue, async (ch, method) => {
       if (method.redelivered) return again.open(ch.basic_ack(method.delivery_tag));
       proxy.reset();
-      await ch.basic_publish('', 'nowhere', 'lost');
+      await ch.basic_publish('amq.direct', 'nowhere', 'lost');
     });
     expect(await again).toBe(true);
   });
@@ -173,7 +173,7 @@ onBothTransports((setup) => {
       proxy.reset();
       await nextEvent(ch.connection, 'lost');
       await ch
-        .basic_publish('', 'nowhere', 'late', { timeout: 0.01 })
+        .basic_publish('amq.direct', 'nowhere', 'late', { timeout: 0.01 })
         .finally(() => proxy.restore());
     });
     expect(await Promise.race([again, channel.start_consuming()])).toBe(true);
@@ -187,7 +187,7 @@ onBothTransports((setup) => {
     const trip = async (_: unknown, { redelivered }: { redelivered: boolean }) => {
       if (redelivered) return again.open(true);
       proxy.reset();
-      await channel.basic_publish('', 'nowhere', 'lost');
+      await channel.basic_publish('amq.direct', 'nowhere', 'lost');
     };
     await channel.basic_consume(queue, trip, { arguments: { 'x-stream-offset': 'first' } });
     expect(await Promise.race([again, channel.start_consuming()])).toBe(true);

@@ -42,7 +42,9 @@ test('a publish waits 60 s for an outage to end', async (t) => {
   proxy.refuse();
   proxy.reset();
   await nextEvent(connection, 'lost');
-  expect(await failureAt(60, () => channel.basic_publish('', 'nowhere', ''))).toMatchObject({
+  expect(
+    await failureAt(60, () => channel.basic_publish('amq.direct', 'nowhere', '')),
+  ).toMatchObject({
     name: 'PublishNotSent',
     cause: { name: 'CallTimeout', message: expect.stringContaining('the connection is down') },
   });

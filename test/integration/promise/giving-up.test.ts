@@ -34,7 +34,9 @@ const calls: Record<string, Call> = {
   tx_commit: (ch, _, limit) => ch.tx_commit(limit),
   tx_rollback: (ch, _, limit) => ch.tx_rollback(limit),
   basic_publish: (ch, _, limit) =>
-    ch.basic_publish('', 'nowhere', '', limit).catch((error) => Promise.reject(error.cause)),
+    ch
+      .basic_publish('amq.direct', 'nowhere', '', limit)
+      .catch((error) => Promise.reject(error.cause)),
   close: (ch, _, limit) => ch.close(limit),
 };
 

@@ -38,7 +38,7 @@ onBothTransports((setup, io_thread) => {
           await sleep(1000);
           held = channel.get_waiting_message_count();
           // Its confirm is behind all the rest.
-          await channel.basic_publish('', 'nowhere', '');
+          await channel.basic_publish('amq.direct', 'nowhere', '');
         }
         if (handled === 256) break;
       }
@@ -55,7 +55,7 @@ onBothTransports((setup, io_thread) => {
       const failed = new Promise((on_error) =>
         channel.basic_consume(queue, () => Promise.reject(new Error()), { on_error }));
       await failed;
-      await channel.basic_publish('', 'nowhere', '', { timeout: 1000 });
+      await channel.basic_publish('amq.direct', 'nowhere', '', { timeout: 1000 });
       const idle = (await channel.queue_declare({ exclusive: true })).method.queue;
       const step = channel.consume({ queue: idle, inactivity_timeout: 1000 }).next();
       const consuming = channel.start_consuming({ timeout: 1000 });

@@ -88,7 +88,8 @@ onBothTransports((setup) => {
     proxy.black_hole();
     let sent = 0;
     const flood = async () => {
-      while (sent++ < 400) await channel.basic_publish('', 'nowhere', body, { timeout: 0.3 });
+      while (sent++ < 400)
+        await channel.basic_publish('amq.direct', 'nowhere', body, { timeout: 0.3 });
     };
     expect((await failureOf(flood())).cause).toBeInstanceOf(exceptions.CallTimeout);
     const last = channel.basic_publish('', queue, 'last');

@@ -52,7 +52,7 @@ test('under a memory alarm a publish is unknown at its deadline, and all goes on
     // The alarm may reach the connection a moment after it is raised.
     await until(async () => {
       try {
-        await channel.basic_publish('', 'nowhere', 'probe', { timeout: 0.2 });
+        await channel.basic_publish('amq.direct', 'nowhere', 'probe', { timeout: 0.2 });
       } catch (error) {
         expect(error).toBeInstanceOf(pika.exceptions.PublishOutcomeUnknown);
       }

@@ -112,7 +112,7 @@ test('a multiple ack spares a message that no callback has seen', async () => {
       await admin.basic_publish('', second, 'second');
       await expect.poll(() => waiting(second)).toBe(0);
       // The reply comes behind the delivery, though its callback has to wait for this one.
-      await (channel as any).driver.channel.queue_declare({ queue: second, passive: true });
+      await (channel as any).bridge.channel.queue_declare({ queue: second, passive: true });
       await setImmediate();
       channel.basic_ack(0, true);
     });
