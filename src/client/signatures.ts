@@ -20,6 +20,7 @@ import {
 import { encodeTable, type FieldTable } from '../codec/table.js';
 import type { Publication } from '../protocol/publication.js';
 import { timeoutCheck, waiting, type Checks, type WaitingSignature } from './calls.js';
+import { jsonText } from './json-text.js';
 
 export const no = optional(flag, false);
 const yes = optional(flag, true);
@@ -114,8 +115,7 @@ export function jsonMessage(
   given: PropertiesInput | null,
   persistent: boolean,
 ): { body: string; properties: PropertiesInput } {
-  const body = JSON.stringify(value) as string | undefined;
-  if (body === undefined) throw wrongType('json', 'a value that JSON can express', value);
+  const body = jsonText(value);
   const properties =
     given === null || isPlainObject(given)
       ? ownProperties<PropertiesKeywords>(given ?? {})

@@ -168,7 +168,7 @@ describeBothApis((api) => {
       ['a routing key that is too long', { routing_key: 'k'.repeat(256) }],
       ['a header that cannot be encoded', { properties: { headers: { ratio: NaN } } }],
       ['headers larger than a frame', { properties: { headers: { big: 'x'.repeat(140_000) } } }],
-      ['json that cannot be serialised', { body: undefined, json: 1n }],
+      ['json that cannot be serialised', { body: undefined, json: new Set() }],
     ])('a first publish with %s leaves room for tx_select', async ([, fault]) => {
       const { channel, queue } = await api.open([], { recovery: true });
       const good = { exchange: '', routing_key: queue, body: 'good' };

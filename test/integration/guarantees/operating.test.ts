@@ -124,7 +124,14 @@ describeBothApis((api) => {
       const { channel, queue } = await api.open();
       const cycle: Record<string, unknown> = {};
       cycle.self = cycle;
-      const values = [1n, cycle, () => {}, Symbol(), undefined, { toJSON: () => undefined }];
+      const values = [
+        { id: Promise.resolve() },
+        cycle,
+        () => {},
+        Symbol(),
+        undefined,
+        { toJSON: () => undefined },
+      ];
       for (const keywords of [...values.map((json) => ({ json })), { json: 1, body: '1' }]) {
         const error = await failureOf(() =>
           channel.basic_publish({ exchange: '', routing_key: queue, ...keywords }),

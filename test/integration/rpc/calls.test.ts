@@ -69,7 +69,7 @@ describe.concurrent.for([
       { content_type: 'application/json', delivery_mode: null },
       properties,
     ]);
-    for (const keywords of [{ json: 1n }, { json: () => {} }, { json: 1, body: '' }, {}]) {
+    for (const keywords of [{ json: new Map() }, { json: () => {} }, { json: 1, body: '' }, {}]) {
       await expect(client.call(queue, keywords as any)).rejects.toThrow(TypeError);
     }
     expect(requests).toHaveLength(2);
