@@ -78,8 +78,14 @@ export type { TlsFiles } from './transport/tls-options.js';
 export type { Delivery } from './session/consumer.js';
 export type { RpcCallKeywords, RpcClientKeywords, RpcContent } from './rpc/requests.js';
 export { RpcClient } from './rpc/rpc-client.js';
-export { RpcServer, type RpcHandler, type RpcServerKeywords } from './rpc/rpc-server.js';
-export type { BlockingRpcServerKeywords, RpcReply, RpcResult } from './rpc/replies.js';
+export {
+  RpcServer,
+  type RpcHandler,
+  type RpcRequest,
+  type RpcServerKeywords,
+} from './rpc/rpc-server.js';
+export type { BlockingRpcRequest, BlockingRpcServerKeywords, RpcResult } from './rpc/replies.js';
+export type { RpcReply } from './rpc/reply-reader.js';
 
 /** The library's version. */
 export const __version__: string = VERSION;

@@ -247,6 +247,13 @@ export class RpcTimeout extends CallTimeout {
 /** The RPC server's handler threw. `message` is the handler's message. */
 export class RpcRemoteError extends AMQPError {
   override name = 'RpcRemoteError';
+  /** The `code` of what the handler threw, if that is a string or a number. */
+  declare code?: string | number;
+}
+
+/** An RPC reply came, but its body is not JSON, or fails the call's `schema`. */
+export class RpcInvalidReply extends AMQPError {
+  override name = 'RpcInvalidReply';
 }
 
 /** The base of errors in the bytes of the protocol, in either direction. */

@@ -8,7 +8,9 @@ import { tracing } from '../client/tracing.js';
 import { DIRECT_REPLY_TO, type Delivery } from '../client/vocabulary.js';
 import { discard } from '../service/channels.js';
 import { countdown } from '../service/countdown.js';
-import { readReply, type RpcReply } from './replies.js';
+import type { SchemaOutput } from '../service/schema.js';
+import { blockingSchema } from './blocking-schema.js';
+import { readReply, type RpcReply } from './reply-reader.js';
 import {
   callError,
   CLIENT,
@@ -46,11 +48,21 @@ export class BlockingRpcClient implements Disposable {
   /**
    * Sends a request and blocks until its reply comes, running the connection's other callbacks
    * meanwhile. Throws `RpcTimeout`, `UnroutableError` at once if no queue takes the request,
-   * `RpcRemoteError` if the handler threw, or the error of a connection that was lost meanwhile.
+   * `RpcRemoteError` if the handler threw, `RpcInvalidReply` if the reply fails `schema`, or the
+   * error of a connection that was lost meanwhile.
    */
-  call(routing_key: string, body: Body, keywords?: RpcCallKeywords): RpcReply;
-  call(routing_key: string, keywords: RpcContent & RpcCallKeywords): RpcReply;
-  call(keywords: { routing_key: string } & RpcContent & RpcCallKeywords): RpcReply;
+  call<Data = unknown>(
+    routing_key: string,
+    body: Body,
+    keywords?: RpcCallKeywords<Data>,
+  ): RpcReply<SchemaOutput<Data>>;
+  call<Data = unknown>(
+    routing_key: string,
+    keywords: RpcContent & RpcCallKeywords<Data>,
+  ): RpcReply<SchemaOutput<Data>>;
+  call<Data = unknown>(
+    keywords: { routing_key: string } & RpcContent & RpcCallKeywords<Data>,
+  ): RpcReply<SchemaOutput<Data>>;
   call(...args: unknown[]): RpcReply {
     const request = requestOf('blocking', args, this.#options.timeout);
     const run = (): RpcReply => {
@@ -88,7 +100,7 @@ export class BlockingRpcClient implements Disposable {
     try {
       const reply = replies.receive(id, left);
       if (reply === null) throw noReply(request);
-      return reply;
+      return readReply(reply[1], reply[2], blockingSchema(request.schema)) as RpcReply;
     } finally {
       replies.isBusy = false;
     }
@@ -154,16 +166,12 @@ class ReplyChannel {
   }
 
   /** Waits for the reply to `id`, and drops any other. Returns `null` if time runs out. */
-  receive(id: string, left: () => number): RpcReply | null {
+  receive(id: string, left: () => number): Delivery | null {
     while (this.loss === null) {
       const delivery = this.next(left(), null);
       if (delivery === undefined) break;
-      const [method, properties, body] = delivery;
-      if (method === null) return null;
-      if (properties.correlation_id !== id) continue;
-      const reply = readReply(properties, body);
-      if (reply instanceof Error) throw reply;
-      return reply;
+      if (delivery[0] === null) return null;
+      if (delivery[1].correlation_id === id) return delivery;
     }
     throw (this.loss ??= connectionClosed());
   }

@@ -6,22 +6,30 @@ import { BlockingConnection, type BlockingChannel } from '../blocking/blocking-c
 import { checkSynchronous, refusePromise } from '../blocking/user-code.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { discard, ensureQueue, isCurable } from '../service/channels.js';
+import type { SchemaOutput } from '../service/schema.js';
 import { runBlocking } from '../service/steps.js';
+import { blockingSchema } from './blocking-schema.js';
 import {
   answer,
+  ServedRequest,
   SERVICE_CHECKS,
+  type BlockingRpcRequest,
   type BlockingRpcServerKeywords,
   type RpcResult,
   type Service,
 } from './replies.js';
 
 /** Answers one request. What it throws reaches the caller as `RpcRemoteError`. */
-export type BlockingRpcHandler = (body: Buffer, properties: BasicProperties) => RpcResult;
+export type BlockingRpcHandler<Data = unknown> = (
+  body: Buffer,
+  properties: BasicProperties,
+  request: BlockingRpcRequest<Data>,
+) => RpcResult;
 
 const SERVER = new Signature('BlockingRpcServer', SERVICE_CHECKS, 'on_error');
 
 /** Answers the requests in a queue, one at a time, over a `BlockingConnection`. It replies, then acks. */
-export class BlockingRpcServer implements Disposable {
+export class BlockingRpcServer<Data = unknown> implements Disposable {
   readonly #connection: BlockingConnection;
   readonly #service: Service;
   #channel: BlockingChannel;
@@ -35,20 +43,21 @@ export class BlockingRpcServer implements Disposable {
   constructor(
     connection: BlockingConnection,
     queue: string,
-    handler: BlockingRpcHandler,
-    keywords?: BlockingRpcServerKeywords,
+    handler: BlockingRpcHandler<SchemaOutput<Data>>,
+    keywords?: BlockingRpcServerKeywords<Data>,
   );
   constructor(connection: BlockingConnection, ...args: unknown[]) {
     if (!(connection instanceof BlockingConnection)) {
       throw wrongType('connection', 'a BlockingConnection (or use RpcServer)', connection);
     }
     this.#connection = connection;
-    const { queue, handler, on_error } = SERVER.bind(args);
+    const { queue, handler, on_error, schema } = SERVER.bind(args);
     checkSynchronous(handler, 'handler');
     if (on_error !== null) checkSynchronous(on_error, 'on_error');
     this.#service = {
       queue,
       on_error,
+      schema: blockingSchema(schema),
       handler: (...request) => refusePromise(handler(...request)),
       replyTimeout: null,
     };
@@ -99,10 +108,10 @@ export class BlockingRpcServer implements Disposable {
       // A request whose reply is lost at exit has no ack either, and is handled again.
       channel.skipExitCheck();
       channel.basic_qos({ prefetch_count: 1 });
-      channel.basic_consume(service.queue, (_, method, properties, body) => {
+      channel.basic_consume(service.queue, (_, ...delivery) => {
         this.#isHandling = true;
         try {
-          runBlocking(answer(service, channel, method, properties, body));
+          runBlocking(answer(service, channel, delivery, new ServedRequest(delivery)));
         } finally {
           this.#isHandling = false;
           if (this.#isClosed) channel.close();

@@ -1,13 +1,12 @@
 /**
- * Replies: how both servers make and send them, and how both clients read them. On the wire they
- * use plain `reply_to` and `correlation_id`, as RabbitMQ's tutorial does.
+ * How both servers answer a request. On the wire, replies use plain
+ * `reply_to` and `correlation_id`, as RabbitMQ's tutorial does.
  */
 import { Buffer } from 'node:buffer';
-import { callable, nullable, text, wrongType } from '../base/checks.js';
+import { callable, nullable, text } from '../base/checks.js';
 import {
   ChannelClosedByBroker,
   ProtocolSyntaxError,
-  RpcRemoteError,
   ShortStringTooLong,
 } from '../base/exceptions.js';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
@@ -15,6 +14,7 @@ import { isPlainObject, ownProperties, type Check } from '../base/keywords.js';
 import type { Body, PublishKeywords } from '../client/channel-keywords.js';
 import { jsonMessage, messageBody, messageProperties } from '../client/signatures.js';
 import { tracing } from '../client/tracing.js';
+import type { Delivery } from '../client/vocabulary.js';
 import {
   BasicProperties,
   snapshotProperties,
@@ -23,16 +23,23 @@ import {
 } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 import type { TableInput } from '../codec/table.js';
+import { readBody } from '../service/body.js';
 import { discard, type AnyChannel } from '../service/channels.js';
 import { errorText } from '../service/error-text.js';
+import {
+  standardSchema,
+  withChecked,
+  type Checked,
+  type StandardSchema,
+} from '../service/schema.js';
 import { resultOf, type Steps } from '../service/steps.js';
 
-/** The answer to an RPC call. */
-export interface RpcReply {
-  /** What the handler returned. */
-  body: Buffer;
-  /** The reply's properties, with the call's `correlation_id`. */
-  properties: BasicProperties;
+/** What an RPC handler gets after the body and the properties. */
+export interface BlockingRpcRequest<Data = unknown> {
+  /** The schema's output. Without a schema, the body is parsed as JSON on first use, which may throw. */
+  readonly data: Data;
+  /** The delivery. */
+  readonly method: Basic.Deliver;
 }
 
 /** What a handler returns: a body, a body or JSON with properties, or nothing for an empty reply. */
@@ -55,7 +62,9 @@ export type RpcResult =
   | void;
 
 /** The keywords that both RPC servers take. */
-export interface BlockingRpcServerKeywords {
+export interface BlockingRpcServerKeywords<Data = unknown> {
+  /** Checks each body, parsed as JSON. A bad one gets an error reply, and the handler never sees it. */
+  schema?: StandardSchema<Data> | null;
   /**
    * Is called with what the handler throws, stack and all, and with the error of a reply that
    * could not be sent. What this hook throws comes out of `serve_forever()`.
@@ -66,7 +75,7 @@ export interface BlockingRpcServerKeywords {
 /** A server's checked arguments. */
 export interface Service extends Required<BlockingRpcServerKeywords> {
   readonly queue: string;
-  readonly handler: (body: Buffer, properties: BasicProperties) => unknown;
+  readonly handler: (body: Buffer, properties: BasicProperties, request: ServedRequest) => unknown;
   /** Seconds for which a reply waits for the broker, or `null` for the API's default. */
   readonly replyTimeout: number | null;
 }
@@ -75,6 +84,7 @@ export const SERVICE_CHECKS = {
   queue: text,
   handler: callable as Check<Service['handler']>,
   on_error: nullable(callable as Check<NonNullable<Service['on_error']>>),
+  schema: nullable(standardSchema),
 };
 
 /** The checked body and properties of a request or a reply. */
@@ -83,7 +93,11 @@ export interface Content {
   readonly properties: PropertiesInput | null;
 }
 
-const ERROR_HEADER = 'x-rpc-error';
+export const ERROR_HEADER = 'x-rpc-error';
+export const CODE_HEADER = 'x-rpc-error-code';
+/** In characters. With the longest message, it still fits the smallest frame. */
+const LONGEST_CODE = 200;
+const RESULT_KEYS = ['body', 'json', 'properties'];
 const RESULT = "the handler's result";
 /** A body of this many bytes or characters may be over the broker's `max_message_size`. */
 export const LARGE_BODY = 2 ** 20;
@@ -110,12 +124,30 @@ export function withProperties(
   return Object.assign(new BasicProperties(), given, own);
 }
 
-/** Returns a reply, or the error that it carries. */
-export function readReply(properties: BasicProperties, body: Buffer): RpcReply | RpcRemoteError {
-  const error = properties.headers?.[ERROR_HEADER] ?? false;
-  if (error === false) return { body, properties };
-  const isText = typeof error === 'string' || error instanceof Uint8Array;
-  return new RpcRemoteError(isText ? Buffer.from(error).toString() : 'The handler failed');
+/** A handler's third argument. */
+export class ServedRequest implements BlockingRpcRequest {
+  readonly method: Basic.Deliver;
+  readonly #delivery: Delivery;
+  #data: Checked | null = null;
+
+  constructor(delivery: Delivery) {
+    this.method = delivery[0];
+    this.#delivery = delivery;
+  }
+
+  get data(): unknown {
+    return (this.#data ??= { value: readBody(this.#delivery[1], this.#delivery[2]) }).value;
+  }
+
+  /** Runs the schema, and then the handler. The result may be a promise. */
+  static handle({ schema, handler }: Service, request: ServedRequest): unknown {
+    const [, properties, body] = request.#delivery;
+    if (schema === null) return handler(body, properties, request);
+    return withChecked(schema, request.data, (checked) => {
+      request.#data = checked;
+      return handler(body, properties, request);
+    });
+  }
 }
 
 /**
@@ -126,18 +158,17 @@ export function readReply(properties: BasicProperties, body: Buffer): RpcReply |
 export function* answer(
   service: Service,
   channel: AnyChannel,
-  { delivery_tag, redelivered }: Basic.Deliver,
-  request: BasicProperties,
-  body: Buffer,
+  [{ delivery_tag, redelivered }, request, body]: Delivery,
+  served: ServedRequest,
 ): Steps<void> {
-  const { queue, handler, on_error } = service;
+  const { queue, on_error } = service;
   const { tracer } = tracing;
   let settlement: RequestOutcome = 'requeue';
   let isReplying = false;
   try {
     const result = yield tracer === null
-      ? handler(body, request)
-      : tracer.serve(queue, () => handler(body, request));
+      ? ServedRequest.handle(service, served)
+      : tracer.serve(queue, () => ServedRequest.handle(service, served));
     if (request.reply_to) {
       const reply = contentOfResult(result);
       isReplying = true;
@@ -165,20 +196,29 @@ function settle(channel: AnyChannel, tag: number, settlement: RequestOutcome): v
 
 /** Checks what a handler returned. */
 function contentOfResult(result: unknown): Content {
-  if (!isPlainObject(result)) return { body: messageBody(result ?? '', RESULT), properties: null };
-  const fields = ownProperties(result);
-  if (fields['body'] === undefined && fields['json'] === undefined) {
-    throw wrongType(RESULT, 'a body, { body, properties } or { json, properties }', result);
+  if (result === undefined || result === null) return { body: '', properties: null };
+  if (typeof result === 'string' || ArrayBuffer.isView(result)) {
+    return { body: messageBody(result, RESULT), properties: null };
+  }
+  const fields = ownProperties(isPlainObject(result) ? result : {});
+  const isEmpty = fields['body'] === undefined && fields['json'] === undefined;
+  // Data that happens to have a `body` must not lose its other fields.
+  if (isEmpty || Object.keys(fields).some((key) => !RESULT_KEYS.includes(key))) {
+    throw new TypeError(
+      `Return data as { json }: ${RESULT} must be a body, { body, properties } or ` +
+        '{ json, properties }, with no other key',
+    );
   }
   const content = contentOf(fields, RESULT);
   if (content.properties?.headers?.[ERROR_HEADER] === undefined) return content;
   // A handler that passes on its request's headers has not failed, whatever they say.
   const { properties } = snapshotProperties(content.properties);
   delete properties.headers?.[ERROR_HEADER];
+  delete properties.headers?.[CODE_HEADER];
   return { body: content.body, properties };
 }
 
-/** Tells the caller of a failure: its message, never its stack. Returns how to settle the request. */
+/** Tells the caller of a failure: its message and code, never its stack. Returns how to settle the request. */
 function* sendError(
   service: Service,
   channel: AnyChannel,
@@ -187,7 +227,7 @@ function* sendError(
   isSuspect: boolean,
 ): Steps<RequestOutcome> {
   if (!request.reply_to) return 'reject';
-  const properties = { headers: { [ERROR_HEADER]: errorText(error) } };
+  const properties = { headers: { [ERROR_HEADER]: errorText(error), ...codeHeader(error) } };
   try {
     yield* send(service, channel, request, { body: '', properties }, isSuspect);
     return 'ack';
@@ -195,6 +235,14 @@ function* sendError(
     if (obstacle instanceof KeyboardInterrupt) throw obstacle;
     return isRefusal(obstacle) ? 'reject' : 'requeue';
   }
+}
+
+function codeHeader(error: unknown): TableInput {
+  const { code } = Object(error) as { code?: unknown };
+  if (typeof code === 'number' && Number.isFinite(code)) return { [CODE_HEADER]: code };
+  if (typeof code !== 'string') return {};
+  // A round trip through UTF-8 mends a surrogate pair that the cut has split.
+  return { [CODE_HEADER]: Buffer.from(code.slice(0, LONGEST_CODE)).toString() };
 }
 
 /**

@@ -1,6 +1,6 @@
 /** The caller's side of RPC, for both clients: keywords, the request's publish, and a call's errors. */
 import { Buffer } from 'node:buffer';
-import { optional, seconds, text } from '../base/checks.js';
+import { nullable, optional, seconds, text } from '../base/checks.js';
 import {
   CallTimeout,
   ChannelWrongStateError,
@@ -15,6 +15,7 @@ import type { Body, PublishKeywords, QueueDeclareKeywords } from '../client/chan
 import { messageProperties } from '../client/signatures.js';
 import type { PropertiesInput } from '../codec/properties.js';
 import type { TableInput } from '../codec/table.js';
+import { standardSchema, type StandardSchema } from '../service/schema.js';
 import { contentOf, withProperties, type Content } from './replies.js';
 
 /** The keywords of the RPC clients. */
@@ -29,11 +30,13 @@ export interface RpcClientKeywords {
 }
 
 /** The keywords of an RPC call. */
-export interface RpcCallKeywords {
+export interface RpcCallKeywords<Data = unknown> {
   /** The exchange for the request. Default `''`, which routes to the queue named by the key. */
   exchange?: string;
   /** The request's properties. `reply_to` and `correlation_id` are the client's to set. */
   properties?: PropertiesInput<TableInput> | null;
+  /** Checks the reply's body, parsed as JSON, and makes its `data`. */
+  schema?: StandardSchema<Data> | null;
   /** Seconds to wait for the reply. The request expires with it. */
   timeout?: number | null;
 }
@@ -59,6 +62,7 @@ export interface Request extends Content {
   readonly exchange: string;
   readonly timeout: number;
   readonly signal: AbortSignal | null;
+  readonly schema: StandardSchema | null;
 }
 
 /** Auto-delete, so that the queue goes when its client does, and not only with the connection. */
@@ -88,6 +92,7 @@ const CALL = waiting(
     exchange: optional(text, ''),
     properties: messageProperties,
     json: checkedLater,
+    schema: nullable(standardSchema),
   },
   'exchange',
 );
@@ -108,13 +113,22 @@ export function requestOf(api: 'blocking' | 'promise', args: unknown[], timeout:
       properties: null,
       timeout,
       signal: null,
+      schema: null,
     };
   }
   const values = CALL[api].bind(args);
   const { body, properties } = contentOf(values, 'body');
   const { signal = null }: Limits = values;
-  const { routing_key, exchange } = values;
-  return { routing_key, exchange, body, properties, timeout: values.timeout ?? timeout, signal };
+  const { routing_key, exchange, schema } = values;
+  return {
+    routing_key,
+    exchange,
+    body,
+    properties,
+    timeout: values.timeout ?? timeout,
+    signal,
+    schema,
+  };
 }
 
 /** Returns a source of ids that no other client, process or restart will have. */

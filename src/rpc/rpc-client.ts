@@ -2,7 +2,7 @@ import { Buffer } from 'node:buffer';
 import { AsyncConnection, type AsyncChannel } from '../async/async-connection.js';
 import { onAbort } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
-import { wrongType } from '../base/checks.js';
+import { isThenable, wrongType } from '../base/checks.js';
 import { UnroutableError } from '../base/exceptions.js';
 import { clearTimer, now, setTimer, type Timer } from '../base/timers.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
@@ -10,10 +10,12 @@ import type { Body } from '../client/channel-keywords.js';
 import { internalListener } from '../client/events.js';
 import { tracing } from '../client/tracing.js';
 import { DIRECT_REPLY_TO } from '../client/vocabulary.js';
-import { snapshotProperties } from '../codec/properties.js';
+import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import { ReturnedMessage } from '../codec/returned-message.js';
 import { discard } from '../service/channels.js';
-import { LARGE_BODY, readReply, type RpcReply } from './replies.js';
+import type { SchemaOutput } from '../service/schema.js';
+import { LARGE_BODY } from './replies.js';
+import { readReply, type RpcReply } from './reply-reader.js';
 import {
   callError,
   CLIENT,
@@ -61,21 +63,22 @@ export class RpcClient implements AsyncDisposable {
 
   /**
    * Sends a request and waits for its reply. Fails with `RpcTimeout`, `UnroutableError` at once if
-   * no queue takes the request, `RpcRemoteError` if the handler threw, the signal's reason, or the
-   * error of a connection that was lost meanwhile. It never sends a request twice.
+   * no queue takes the request, `RpcRemoteError` if the handler threw, `RpcInvalidReply` if the reply
+   * fails `schema`, the signal's reason, or the error of a connection that was lost meanwhile. It
+   * never sends a request twice.
    */
-  call(
+  call<Data = unknown>(
     routing_key: string,
     body: Body,
-    keywords?: RpcCallKeywords & WaitKeywords,
-  ): Promise<RpcReply>;
-  call(
+    keywords?: RpcCallKeywords<Data> & WaitKeywords,
+  ): Promise<RpcReply<SchemaOutput<Data>>>;
+  call<Data = unknown>(
     routing_key: string,
-    keywords: RpcContent & RpcCallKeywords & WaitKeywords,
-  ): Promise<RpcReply>;
-  call(
-    keywords: { routing_key: string } & RpcContent & RpcCallKeywords & WaitKeywords,
-  ): Promise<RpcReply>;
+    keywords: RpcContent & RpcCallKeywords<Data> & WaitKeywords,
+  ): Promise<RpcReply<SchemaOutput<Data>>>;
+  call<Data = unknown>(
+    keywords: { routing_key: string } & RpcContent & RpcCallKeywords<Data> & WaitKeywords,
+  ): Promise<RpcReply<SchemaOutput<Data>>>;
   call(...args: unknown[]): Promise<RpcReply> {
     try {
       const request = requestOf('promise', args, this.#options.timeout);
@@ -136,6 +139,7 @@ interface Call {
   readonly deadline: number;
   readonly resolve: (outcome: RpcReply | Promise<never>) => void;
   readonly stopWatchingSignal: (() => void) | null;
+  hasReply: boolean;
 }
 
 type State =
@@ -172,7 +176,7 @@ class ReplyChannel {
     const deadline = now() + timeout * 1000;
     return new Promise((resolve) => {
       const stopWatchingSignal = signal && onAbort(signal, () => this.fail(id, signal.reason));
-      const call = { id, request, deadline, resolve, stopWatchingSignal };
+      const call = { id, request, deadline, resolve, stopWatchingSignal, hasReply: false };
       this.calls.set(id, call);
       this.wakeAt(deadline);
       if (state.name === 'open') this.send(state, call, timeout);
@@ -203,12 +207,7 @@ class ReplyChannel {
       }
       await channel.basic_consume(
         replyTo,
-        (_, _method, properties, body) => {
-          const id = properties.correlation_id ?? '';
-          const reply = readReply(properties, body);
-          if (reply instanceof Error) this.fail(id, reply);
-          else this.take(id)?.resolve(reply);
-        },
+        (_, _method, properties, body) => this.receive(properties, body),
         { auto_ack: true, stop_on_drain: false, ...limits },
       );
       signal.throwIfAborted();
@@ -235,6 +234,22 @@ class ReplyChannel {
     channel
       .basic_publish(signal === null ? publish : { ...publish, signal })
       .catch((error: unknown) => this.fail(id, error));
+  }
+
+  /** While an async schema takes its time, the call stays, so that its timeout and signal still apply. */
+  private receive(properties: BasicProperties, body: Buffer): void {
+    const id = properties.correlation_id ?? '';
+    const call = this.calls.get(id);
+    if (call === undefined || call.hasReply) return;
+    call.hasReply = true;
+    const resolve = (reply: RpcReply): void => this.take(id)?.resolve(reply);
+    try {
+      const reply = readReply(properties, body, call.request.schema);
+      if (isThenable(reply)) reply.then(resolve, (error: unknown) => this.fail(id, error));
+      else resolve(reply);
+    } catch (error) {
+      this.fail(id, error);
+    }
   }
 
   /** Removes a call that is about to get its outcome. Returns nothing if it has one already. */

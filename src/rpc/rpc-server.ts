@@ -1,26 +1,53 @@
 import type { Buffer } from 'node:buffer';
-import { AsyncConnection } from '../async/async-connection.js';
+import { AsyncConnection, type AsyncChannel } from '../async/async-connection.js';
 import { integer, optional, wrongType } from '../base/checks.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
+import type { Delivery } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
+import type { SchemaOutput } from '../service/schema.js';
 import { runAwaiting } from '../service/steps.js';
 import { Supervisor } from '../service/supervisor.js';
 import {
   answer,
+  ServedRequest,
   SERVICE_CHECKS,
+  type BlockingRpcRequest,
   type BlockingRpcServerKeywords,
   type RpcResult,
   type Service,
 } from './replies.js';
 
+/** What the handler of an {@link RpcServer} gets after the body and the properties. */
+export interface RpcRequest<Data = unknown> extends BlockingRpcRequest<Data> {
+  /** Aborts when the broker takes the delivery back, or a drain runs out of time. */
+  readonly signal: AbortSignal;
+}
+
+class AbortableRequest extends ServedRequest implements RpcRequest {
+  readonly #channel: AsyncChannel;
+  #signal: AbortSignal | undefined;
+
+  constructor(channel: AsyncChannel, delivery: Delivery) {
+    super(delivery);
+    this.#channel = channel;
+  }
+
+  /** Made on first use, since many handlers never ask. */
+  get signal(): AbortSignal {
+    return (this.#signal ??= this.#channel.delivery_signal(this.method.delivery_tag));
+  }
+}
+
 /** Answers one request. What it throws reaches the caller as `RpcRemoteError`. */
-export type RpcHandler = (
+export type RpcHandler<Data = unknown> = (
   body: Buffer,
   properties: BasicProperties,
+  request: RpcRequest<Data>,
 ) => RpcResult | Promise<RpcResult>;
 
 /** The keywords of {@link RpcServer.start}. `timeout` and `signal` concern the start alone. */
-export interface RpcServerKeywords extends BlockingRpcServerKeywords, WaitKeywords {
+export interface RpcServerKeywords<Data = unknown>
+  extends BlockingRpcServerKeywords<Data>, WaitKeywords {
   /** How many requests are handled at a time, and the server's prefetch. Default 1. */
   concurrency?: number;
 }
@@ -46,11 +73,11 @@ export class RpcServer implements AsyncDisposable {
    * Starts serving `queue`, which it declares durable if it does not exist. Fails with
    * `ChannelClosedByBroker` if the broker refuses that, or the consumer.
    */
-  static start(
+  static start<Data = unknown>(
     connection: AsyncConnection,
     queue: string,
-    handler: RpcHandler,
-    keywords?: RpcServerKeywords,
+    handler: RpcHandler<SchemaOutput<Data>>,
+    keywords?: RpcServerKeywords<Data>,
   ): Promise<RpcServer>;
   static async start(connection: AsyncConnection, ...args: unknown[]): Promise<RpcServer> {
     if (!(connection instanceof AsyncConnection)) {
@@ -68,8 +95,10 @@ export class RpcServer implements AsyncDisposable {
       consume: (channel, limits) =>
         channel.basic_consume(
           queue,
-          (_, method, properties, body) =>
-            runAwaiting(answer(service, channel, method, properties, body)).catch(supervisor.fail),
+          (_, ...delivery) =>
+            runAwaiting(
+              answer(service, channel, delivery, new AbortableRequest(channel, delivery)),
+            ).catch(supervisor.fail),
           { concurrency, prefetch: concurrency, ...limits() },
         ),
     });

@@ -71,6 +71,16 @@ export function checkData(schema: StandardSchema, data: unknown): Checked | Prom
   return isThenable(result) ? Promise.resolve(result).then(passed) : passed(result);
 }
 
+/** Runs `next` with the schema's output: at once, unless the schema is async. */
+export function withChecked<Result>(
+  schema: StandardSchema,
+  data: unknown,
+  next: (checked: Checked) => Result,
+): Result | Promise<Result> {
+  const checked = checkData(schema, data);
+  return isThenable(checked) ? checked.then(next) : next(checked);
+}
+
 const LISTED_ISSUES = 10;
 
 function passed(result: SchemaResult<unknown>): Checked {
