@@ -35,7 +35,9 @@ describe.concurrent('input', () => {
     await counted({ acked: 1, retried: 0, parked: 5 });
     expect(seen).toEqual([{ id: '7' }]);
     expect((await takeAll(stage, dead)).map(({ headers }) => headers['x-pika-error'])).toEqual([
-      ...Array(3).fill('The body is not JSON'),
+      'The body is not JSON: it has a syntax error at position 0',
+      'The body is empty',
+      'The body is not UTF-8',
       "The body's JSON is nested more than 256 levels deep",
       expect.stringMatching(/^The body fails the schema at id: .*number/),
     ]);

@@ -289,5 +289,8 @@ test('by default, a failure is one line on standard error, without the body', as
   });
   await counted({ parked: 2 });
   const start = `pika-ts: A message of queue '${queue}' failed (attempt 1, parked): `;
-  expect(lines.mock.calls).toEqual([[`${start}The body is not JSON`], [`${start}two lines 1`]]);
+  expect(lines.mock.calls).toEqual([
+    [`${start}The body is not JSON: it has a syntax error at position 0`],
+    [`${start}two lines 1`],
+  ]);
 });

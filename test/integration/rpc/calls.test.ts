@@ -143,7 +143,7 @@ describe.concurrent.for([
     function call(key: string, body: string, keywords = {}) {
       const promise = client.call(key, body, { signal: shared.signal, ...keywords });
       references.push(new WeakRef(promise));
-      return failureOf(promise);
+      return promise.catch((error) => error);
     }
     await call(queue, 'reply');
     const remote = await call(queue, 'throw');
@@ -168,7 +168,8 @@ describe.concurrent.for([
     expect(await hasChannels(connection, 0)).toBe(true);
     if (reply_queue === 'exclusive') {
       await until(
-        async () => (await failureOf(stage.counts(requests[0]!.reply_to!))).reply_code === 404,
+        async () =>
+          (await stage.counts(requests[0]!.reply_to!).catch((error) => error)).reply_code === 404,
       );
     }
   });

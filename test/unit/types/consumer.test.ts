@@ -7,7 +7,11 @@ const path = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 const { config } = ts.readConfigFile(path('../../../tsconfig.json'), ts.sys.readFile);
 const { options } = ts.parseJsonConfigFileContent(config, ts.sys, path('../../..'));
 const host = ts.createCompilerHost(options);
-const program = ts.createProgram(['consumer.ts', 'consumer-mistakes.ts'].map(path), options, host);
+const program = ts.createProgram(
+  ['consumer.ts', 'consumer-mistakes.ts', 'rpc.ts'].map(path),
+  options,
+  host,
+);
 
 function errorsIn(name: string) {
   const errors = program.getSemanticDiagnostics(program.getSourceFile(path(name)));
@@ -23,4 +27,8 @@ test("a mistake in a Consumer's keywords gives one error, which names it", () =>
   const errors = errorsIn('consumer-mistakes.ts');
   expect(errors).toEqual(words.map((word) => expect.stringContaining(`'${word}'`)));
   expect(errors.join()).not.toMatch(/overload/i);
+});
+
+test('RPC infers the data of a request and of a reply from their schemas', () => {
+  expect(errorsIn('rpc.ts')).toEqual([]);
 });
