@@ -34,7 +34,7 @@ export interface Destination {
 /** The queue where messages wait for `milliseconds`, and from which the broker returns them. */
 export function holdingQueue(queue: string, milliseconds: number): Destination {
   return {
-    queue: `${queue}.retry.${milliseconds}ms`,
+    queue: `${holdingPrefix(queue)}${milliseconds}ms`,
     arguments: {
       'x-queue-type': 'quorum',
       'x-message-ttl': milliseconds,
@@ -50,6 +50,8 @@ export function holdingQueue(queue: string, milliseconds: number): Destination {
 export function deadQueue(name: string): Destination {
   return { queue: name, arguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': INT32_MAX } };
 }
+
+export const holdingPrefix = (queue: string): string => `${queue}.retry.`;
 
 export const defaultDeadQueue = (queue: string): string => `${queue}.dead`;
 
@@ -160,5 +162,5 @@ function copyOf(queue: string, properties: BasicProperties): Copy {
 
 function isFromHoldingQueue(queue: string, death: unknown): boolean {
   const name = (death as { queue?: unknown } | null)?.queue;
-  return typeof name === 'string' && name.startsWith(`${queue}.retry.`);
+  return typeof name === 'string' && name.startsWith(holdingPrefix(queue));
 }

@@ -1,5 +1,6 @@
 // Administration of a node, mostly through the Erlang functions behind rabbitmqctl's commands.
 import { now, setTimer } from '../../base/timers.js';
+import { readBacklog, type Backlog, type QueueFamily } from './backlog.js';
 import { erlangBinary, evaluate, type BrokerNode } from './node.js';
 
 /** RabbitMQ's default user. */
@@ -101,6 +102,9 @@ export function adminOf(node: BrokerNode) {
         ok`,
       );
     },
+
+    readBacklog: (vhost: string, queues: QueueFamily): Promise<Backlog> =>
+      readBacklog(node, vhost, queues),
 
     async setMemoryAlarm(on: boolean): Promise<void> {
       await evaluate(

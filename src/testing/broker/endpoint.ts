@@ -5,6 +5,8 @@ import { DEFAULT_USER, type Admin, type Permissions } from './admin.js';
 import {
   takeMessages,
   waitForCount,
+  waitForIdle,
+  type IdleWaitKeywords,
   type QueueWaitKeywords,
   type TakenMessage,
 } from './queue-waits.js';
@@ -67,6 +69,16 @@ export abstract class Endpoint {
   wait_for_consumers(queue: string, count: number, keywords?: QueueWaitKeywords): Promise<void>;
   wait_for_consumers(...args: unknown[]): Promise<void> {
     return waitForCount(this.url, 'consumer', args);
+  }
+
+  /**
+   * Resolves when the queue exists, and neither it nor its `Consumer`'s holding queues have a
+   * message, ready or unacked. The result is the number of parked messages. Await the confirms of
+   * your publishes first. Rejects with a `CallTimeout` that says what the queues had.
+   */
+  wait_for_idle(queue: string, keywords?: IdleWaitKeywords): Promise<number>;
+  wait_for_idle(...args: unknown[]): Promise<number> {
+    return waitForIdle(this.#admin, this.#vhost, args);
   }
 
   /**

@@ -2,8 +2,11 @@
 import { integer, nullable, optional, seconds, text } from '../../base/checks.js';
 import { Signature } from '../../base/keywords.js';
 import { now, setTimer } from '../../base/timers.js';
+import { defaultDeadQueue, holdingPrefix } from '../../consumer/stored-format.js';
 import { connect, exceptions, type AsyncChannel, type BasicProperties } from '../../index.js';
 import type { spec } from '../../index.js';
+import type { Admin } from './admin.js';
+import type { Backlog } from './backlog.js';
 
 /** The keywords of the calls that wait for a queue. */
 export interface QueueWaitKeywords {
@@ -12,6 +15,12 @@ export interface QueueWaitKeywords {
    * the test after 5.
    */
   timeout?: number;
+}
+
+/** The keywords of {@link Endpoint.wait_for_idle}. */
+export interface IdleWaitKeywords extends QueueWaitKeywords {
+  /** Where the `Consumer` parks messages. By default, the queue's name and `.dead`. */
+  dead_letter_queue?: string;
 }
 
 /** A message that {@link Endpoint.take_messages} took from a queue. */
@@ -27,6 +36,7 @@ export interface TakenMessage {
 type Counts = Record<'message' | 'consumer', number>;
 
 const NOT_FOUND = 404;
+const MISSING = 'It does not exist.';
 const POLL_MILLISECONDS = 25;
 
 function queueName(value: unknown, name: string): string {
@@ -45,6 +55,36 @@ const TAKE = new Signature(
   { queue: queueName, count: nullable(count), timeout },
   'timeout',
 );
+
+const IDLE = new Signature(
+  'wait_for_idle',
+  { queue: queueName, timeout, dead_letter_queue: nullable(queueName) },
+  'timeout',
+);
+
+/** Resolves with the number of parked messages, once a queue and its holding queues are empty. */
+export async function waitForIdle(admin: Admin, vhost: string, args: unknown[]): Promise<number> {
+  const { queue, timeout, dead_letter_queue } = IDLE.bind(args);
+  const deadQueue = dead_letter_queue ?? defaultDeadQueue(queue);
+  const queues = { queue, holdingPrefix: holdingPrefix(queue), deadQueue };
+  return repeat<number>(queue, timeout, 'to be idle', async () => {
+    const backlog = await admin.readBacklog(vhost, queues);
+    if (backlog.kind === 'stream') {
+      throw new RangeError(
+        `The queue '${queue}' is a stream, which keeps its messages after they are acked`,
+      );
+    }
+    const isIdle = backlog.kind === 'counted' && backlog.queued + backlog.held === 0;
+    return isIdle ? { result: backlog.parked } : { found: describeBacklog(backlog) };
+  });
+}
+
+function describeBacklog(backlog: Backlog): string {
+  if (backlog.kind === 'missing') return MISSING;
+  if (backlog.kind !== 'counted') return 'Messages were still moving between its queues.';
+  const { queued, held } = backlog;
+  return `It has ${plural(queued, 'message')}, ready or unacked, and ${held} waiting for a retry.`;
+}
 
 /** Resolves when a queue has exactly so many ready messages, or consumers. */
 export async function waitForCount(url: string, of: keyof Counts, args: unknown[]): Promise<void> {
@@ -83,29 +123,41 @@ async function poll(
   goal: string,
   isDone: (counts: Counts, channel: AsyncChannel) => boolean | Promise<boolean>,
 ): Promise<void> {
-  const deadline = now() + timeout * 1000;
   const connection = await connect(url, { recovery: false });
   try {
-    for (;;) {
-      const isLastTry = now() >= deadline;
+    await repeat(queue, timeout, goal, async () => {
       // Each try has its own channel, because asking for a missing queue closes it.
       const channel = await connection.channel({ confirm: false });
       const counts = await countsOf(channel, queue);
-      const done = counts !== null && (await isDone(counts, channel));
-      if (counts !== null) await channel.close();
-      if (done) return;
-      if (isLastTry) {
-        const found = counts
-          ? `It has ${plural(counts.message, 'ready message')} and ${plural(counts.consumer, 'consumer')}.`
-          : 'It does not exist.';
-        throw new exceptions.CallTimeout(
-          `Waited ${timeout} s for the queue '${queue}' ${goal}. ${found}`,
-        );
-      }
-      await new Promise<void>((resolve) => setTimer(resolve, POLL_MILLISECONDS));
-    }
+      if (counts === null) return { found: MISSING };
+      const done = await isDone(counts, channel);
+      await channel.close();
+      const found = `It has ${plural(counts.message, 'ready message')} and ${plural(counts.consumer, 'consumer')}.`;
+      return done ? { result: undefined } : { found };
+    });
   } finally {
     if (connection.is_open) await connection.close();
+  }
+}
+
+/** Looks until there is a result. The last look begins after the timeout, and says what it found. */
+async function repeat<T>(
+  queue: string,
+  timeout: number,
+  goal: string,
+  look: () => Promise<{ result: T } | { found: string }>,
+): Promise<T> {
+  const deadline = now() + timeout * 1000;
+  for (;;) {
+    const isLastTry = now() >= deadline;
+    const outcome = await look();
+    if ('result' in outcome) return outcome.result;
+    if (isLastTry) {
+      throw new exceptions.CallTimeout(
+        `Waited ${timeout} s for the queue '${queue}' ${goal}. ${outcome.found}`,
+      );
+    }
+    await new Promise<void>((resolve) => setTimer(resolve, POLL_MILLISECONDS));
   }
 }
 

@@ -91,6 +91,7 @@ export async function attach(handle: string | undefined): Promise<BrokerAccess> 
     deleteVirtualHost: remote('deleteVirtualHost'),
     addUser: remote('addUser'),
     closeConnections: remote('closeConnections'),
+    readBacklog: remote('readBacklog'),
     setMemoryAlarm: remote('setMemoryAlarm'),
     // Other workers still use the broker, so only its owner removes it.
     remove: () => Promise.resolve(),
