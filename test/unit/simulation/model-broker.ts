@@ -1,5 +1,5 @@
 // The state of a broker that connections share: exchanges, queues, bindings and messages.
-import { BasicProperties, type FieldTable } from '../../../src/codec/index.js';
+import { BasicProperties, type AMQPMethod, type FieldTable } from '../../../src/codec/index.js';
 import { ModelQueue, type Message, type Subscription } from './model-queue.js';
 
 /** Closes a channel. */
@@ -72,6 +72,8 @@ export class ModelBroker {
   deliversLate = false;
   /** How the broker words its refusal of a queue that is down. */
   absence = ABSENCES[0]!;
+  /** Which methods get no answer for now, and block their channel. */
+  stalls: (method: AMQPMethod) => boolean = () => false;
   /** Conditions that pass. */
   readonly trouble = { alarm: false, loginsRefused: false, channelLimit: false };
   now = 0;

@@ -26,6 +26,8 @@ export class ModelConnection {
   private unread: frame.Frame[] | null = null;
   /** Deliveries of channels that the broker has closed, by channel number. */
   private readonly late = new Map<number, [AMQPMethod, Content][]>();
+  /** What the channels that are blocked have been sent, by channel number. */
+  private readonly stalled = new Map<number, [AMQPMethod, Content | null][]>();
 
   constructor(
     private readonly broker: ModelBroker,
@@ -76,8 +78,15 @@ export class ModelConnection {
     if (this.isOpen) this.output.push(new frame.Heartbeat().marshal());
   }
 
-  forceClose() {
-    if (this.isOpen) this.refuse(new Connection.Close(320, 'CONNECTION_FORCED', 0, 0));
+  forceClose(code = 320, text = 'CONNECTION_FORCED') {
+    if (this.isOpen) this.refuse(new Connection.Close(code, text, 0, 0));
+  }
+
+  /** Gives the blocked channels another try at what they have been sent. */
+  unblock() {
+    const stalled = [...this.stalled];
+    this.stalled.clear();
+    for (const [number, all] of stalled) for (const one of all) this.channelMethod(number, ...one);
   }
 
   /** The broker has noticed that the connection is over. */
@@ -139,6 +148,8 @@ export class ModelConnection {
       this.isOpen = true;
       this.send(0, new Connection.OpenOk());
     } else if (method instanceof Connection.Close) {
+      // RabbitMQ answers once every channel has ended.
+      if (this.stalled.size > 0) return;
       this.send(0, new Connection.CloseOk());
       this.end();
     } else if (method instanceof Connection.UpdateSecret) {
@@ -149,6 +160,8 @@ export class ModelConnection {
   private channelMethod(number: number, method: AMQPMethod, content: Content | null) {
     const channel = this.channels.get(number);
     assert(this.isOpen, `${method.NAME} came before the handshake was done`);
+    if (!this.stalled.has(number) && this.broker.stalls(method)) this.stalled.set(number, []);
+    if (this.stalled.get(number)?.push([method, content])) return;
     if (method instanceof Channel.Open) {
       assert(!channel, `Channel ${number} was opened twice`);
       if (this.broker.trouble.channelLimit) {
