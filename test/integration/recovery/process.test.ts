@@ -6,6 +6,8 @@ import { runScript } from '../../support/child.js';
 
 useStage();
 
+const codesIn = (stderr: string) => stderr.match(/PIKA_\w+/g) ?? [];
+
 describe.for([
   [
     'blocking',
@@ -63,4 +65,45 @@ describe.for([
       context.expect(await child.succeeded()).toContain('closed: true');
     },
   );
+
+  test.concurrent.for([
+    ['prints a line at each end', '', ['PIKA_CONNECTION_LOST', 'PIKA_CONNECTION_BACK']],
+    ['prints nothing if the program listens', `connection.on('lost', () => {});`, []],
+  ] as const)('an outage %s', async ([, listener, codes], context) => {
+    await using proxy = await startFaultProxy(vhost);
+    const program = `${opening(proxy.url)}
+      ${listener}
+      let [failures, isBack] = [0, false];
+      connection.on('connect_failed', () => ++failures === 3 && console.log('still down'));
+      connection.on('recovered', () => (isBack = true));
+      console.log('ready');
+      while (!isBack) ${pause};
+      await connection.close();`;
+    const child = runScript(program, { context });
+    await child.waitForOutput('ready');
+    proxy.refuse();
+    proxy.reset();
+    await child.waitForOutput('still down');
+    // The first line must not wait for the end of the outage.
+    if (codes.length > 0) await child.waitForOutput(new URL(proxy.url).host);
+    proxy.restore();
+    await child.succeeded();
+    context.expect(codesIn(child.stderr)).toEqual(codes);
+  });
+});
+
+test('a first connection in the background prints the same two lines', async (context) => {
+  await using proxy = await startFaultProxy(vhost);
+  proxy.refuse();
+  const program = `
+    import * as pika from 'pika-ts';
+    const keywords = { background: true, recovery: { max_delay: 0.1 } };
+    const connection = await pika.connect(${JSON.stringify(proxy.url)}, keywords);
+    await connection.channel();
+    await connection.close();`;
+  const child = runScript(program, { context });
+  await child.waitForOutput('PIKA_CONNECTION_LOST');
+  proxy.restore();
+  await child.succeeded();
+  context.expect(codesIn(child.stderr)).toEqual(['PIKA_CONNECTION_LOST', 'PIKA_CONNECTION_BACK']);
 });
