@@ -46,6 +46,8 @@ const JOBS: Job[] = [
   { ...publisher, name: 'orders', queue: 'orders' },
   { ...consumer, name: 'first Consumer', queue: 'orders' },
   { ...consumer, name: 'second Consumer', queue: 'orders' },
+  { ...publisher, name: 'tasks', queue: 'tasks' },
+  { ...consumer, name: 'tasks worker', queue: 'tasks' },
 ];
 
 /**
@@ -61,6 +63,7 @@ export class Crew implements AsyncDisposable {
   /** How many processes have ended as expected, by reason. */
   readonly endings = new Map<string, number>();
   connectionsLost = 0;
+  recoveryFailures = 0;
   private readonly watchdog = new Watchdog();
   private readonly folder = this.watchdog.makeFolder();
   private readonly program = join(this.folder, 'worker.mjs');
@@ -164,6 +167,9 @@ export class Crew implements AsyncDisposable {
       case 'lost':
         this.connectionsLost++;
         worker.deliveringSince = null;
+        return;
+      case 'recovery failed':
+        this.recoveryFailures++;
         return;
       case 'delivering':
         worker.deliveringSince = report.at;

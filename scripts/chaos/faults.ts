@@ -37,5 +37,19 @@ export async function inflict(
       await node.kill();
       await last(0, 2000);
       return node.start();
+    case 'lost majority': {
+      const others = nodes.filter((other) => other !== node);
+      await Promise.all(others.map((other) => other.kill()));
+      await last(0, 2000);
+      // So that every client has to recover on the one node that is left.
+      resetAll();
+      await Promise.all(others.map((other) => other.start()));
+      return;
+    }
+    case 'maintenance':
+      // What `rabbitmq-upgrade drain` and `revive` call.
+      await node.ctl('eval', 'rabbit_maintenance:drain().');
+      await last(0, 2000);
+      await node.ctl('eval', 'rabbit_maintenance:revive().');
   }
 }

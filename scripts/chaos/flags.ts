@@ -7,7 +7,9 @@ const USAGE = `Usage: npm run chaos -- [options]
   --messages 500000   how many messages to have confirmed, at least; each fault waits for its share
   --rate 5000         the most messages a second that the two fast consumers take, at least 200
   --pause 0           seconds between faults, at least
-  --overlap           goes on while a killed node starts: quicker, but the time to resume is not judged
+  --overlap           goes on while a node is away: quicker, but the time to resume is not judged
+  --quick 1           how many times each round has its resets and worker faults, beside its slow ones
+  --minutes 0         strikes no more after this long, and reports on the faults so far; 0 for no limit
   --seed 1            chooses the order, place and length of the faults
   --report FILE       also writes the final report to this file
   --build FOLDER      runs the workers on another build's dist/node
@@ -22,6 +24,8 @@ function parse() {
       rate: { type: 'string', default: '5000' },
       pause: { type: 'string', default: '0' },
       overlap: { type: 'boolean', default: false },
+      quick: { type: 'string', default: '1' },
+      minutes: { type: 'string', default: '0' },
       seed: { type: 'string', default: '1' },
       report: { type: 'string' },
       build: {
@@ -32,7 +36,10 @@ function parse() {
       sabotage: { type: 'boolean', default: false },
     },
   });
-  const number = (name: 'faults' | 'messages' | 'rate' | 'pause' | 'seed', least: number) => {
+  const number = (
+    name: 'faults' | 'messages' | 'rate' | 'pause' | 'quick' | 'minutes' | 'seed',
+    least: number,
+  ) => {
     const value = Number(values[name].replace(/[,_](?=\d{3})/g, ''));
     const isValid = name === 'pause' ? Number.isFinite(value) : Number.isSafeInteger(value);
     if (isValid && value >= least) return value;
@@ -45,6 +52,8 @@ function parse() {
     messages: number('messages', 1),
     rate: number('rate', 200),
     pause: number('pause', 0),
+    quick: number('quick', 1),
+    minutes: number('minutes', 0),
     seed: number('seed', 0),
   };
 }

@@ -2,7 +2,7 @@ import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 /** The statement in the build that fails the publishes which a loss left unconfirmed. */
-const FAILS_UNCONFIRMED = /waiter\?\.reject\(returned \? [^;]*outcome\);/g;
+const FAILS_UNCONFIRMED = /waiter\??\.reject\(returned \? [^;]*outcome\);/g;
 
 /**
  * Copies the build into `folder` for the workers, and returns its entry. The sabotaged copy calls a

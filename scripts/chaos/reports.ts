@@ -46,6 +46,8 @@ export type Report =
   /** A handler is about to fail on this, as the message asks. */
   | { type: 'failed'; body: string }
   | { type: 'lost' }
+  /** A step of recovery has stalled or failed. */
+  | { type: 'recovery failed' }
   /** A consumer was handed its first message on a new connection. */
   | { type: 'delivering'; at: number }
   | { type: 'channel error' }

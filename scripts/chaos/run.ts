@@ -9,12 +9,20 @@ import { inflict } from './faults.js';
 import { readFlags } from './flags.js';
 import { now } from './reports.js';
 import { NODE_COUNT, schedule } from './schedule.js';
+import { findStuckQueues } from './stuck-queues.js';
 import { Trial } from './trial.js';
 import { misses, percentile, table } from './verdict.js';
-import { behaviourOf, deadQueueOf, declarationOf, QUEUES, type QueueName } from './workload.js';
+import {
+  behaviourOf,
+  deadQueueOf,
+  declarationOf,
+  idleQueueOn,
+  QUEUES,
+  type QueueName,
+} from './workload.js';
 
 const flags = readFlags();
-const faults = schedule(flags.seed, flags.faults);
+const faults = schedule(flags.seed, flags.faults, flags.quick);
 const queues = (Object.keys(QUEUES) as QueueName[]).filter(
   (queue) => queue !== 'orders' || !flags['without-consumer'],
 );
@@ -55,7 +63,30 @@ async function takeDeadLetters(): Promise<string[]> {
   return bodies;
 }
 
-// Before the workers, which would race to create them.
+const resetConnections = (): void => proxies.forEach((proxy) => proxy.reset());
+const stuckQueues: string[] = [];
+
+async function freeStuckQueues(): Promise<boolean> {
+  const found = await findStuckQueues(nodes[0]!).catch((error: Error) => {
+    console.log(`The broker's counts could not be read: ${error.message}`);
+    return [];
+  });
+  if (found.length === 0) return false;
+  stuckQueues.push(
+    `At ${elapsed()} the broker was stuck, and all connections were reset: ${found.join('; ')}`,
+  );
+  console.log(stuckQueues.at(-1));
+  resetConnections();
+  return true;
+}
+
+// Before the workers, which would race to create them. A classic queue lives where it is declared.
+for (const [index, { url }] of nodes.entries()) {
+  await using connection = await connect(url);
+  const channel = await connection.channel();
+  await channel.queue_declare(idleQueueOn(index));
+  if (index === 0) await channel.queue_declare(declarationOf('tasks'));
+}
 await forEachQueue(async (channel, queue) => {
   await channel.queue_declare(declarationOf(queue));
   await channel.queue_declare({ ...declarationOf('events'), queue: deadQueueOf(queue) });
@@ -72,6 +103,8 @@ const findings = await new Trial(crew, {
   inflict: (fault) => inflict(fault, nodes, proxies),
   countQueued,
   takeDeadLetters,
+  freeStuckQueues,
+  resetConnections,
   onFault({ kind }, index, target) {
     inflicted.set(kind, (inflicted.get(kind) ?? 0) + 1);
     console.log(
@@ -88,18 +121,22 @@ const resume = (percent: number): string => `${Math.round(percentile(resumeTimes
 const list = (counts: Map<string, number>): string =>
   [...counts].map(([name, count]) => `${name} ${count}`).join(', ');
 const missed = misses(findings, flags.overlap);
-const details = [...new Set(errors)];
+const details = [...stuckQueues, ...new Set(errors)];
 if (totals.lost > 0) {
   const lost = tally.lost().slice(0, 20);
   details.push(`lost: ${lost.map((body) => `${body} (${behaviourOf(body)})`).join(', ')}`);
-  details.push(await nodes[0]!.ctl('list_queues', 'name', 'messages', 'messages_ready'));
+  details.push(
+    await nodes[0]!.ctl('list_queues', 'name', 'messages', 'messages_ready').catch(String),
+  );
 }
 const report = `${heading}
 
 ${table({ all: totals, ...columns })}
 
-faults              ${list(inflicted)}
+faults              ${[...inflicted.values()].reduce((sum, count) => sum + count, 0)}: ${list(inflicted)}
 connections lost    ${crew.connectionsLost}
+recovery steps      ${crew.recoveryFailures} stalled or failed
+stuck queues        ${stuckQueues.length} times, by the broker's own counts
 processes ended     ${list(crew.endings)}
 calls left hanging  ${totals.hanging + stuckWorkers}
 uncaught errors     ${errors.length}

@@ -2,30 +2,23 @@ import { createHash } from 'node:crypto';
 
 export const NODE_COUNT = 3;
 
-const BROKER_FAULTS = [
-  'reset',
-  'reset',
-  'reset',
-  'reset',
-  'reset',
-  'reset burst',
-  'black hole',
-  'black hole',
-  'alarm',
-  'kill node',
-] as const;
-
+const RESETS = ['reset', 'reset', 'reset', 'reset', 'reset', 'reset burst'] as const;
+/** Each takes a node away, so none strikes before the one before it is over. */
+const NODE_FAULTS = ['kill node', 'lost majority', 'maintenance'] as const;
+const SLOW_FAULTS = ['black hole', 'black hole', 'alarm', ...NODE_FAULTS] as const;
+const BROKER_FAULTS = [...RESETS, ...SLOW_FAULTS];
 const WORKER_FAULTS = ['kill worker', 'drain', 'channel error'] as const;
+const QUICK_FAULTS = [...RESETS, ...WORKER_FAULTS, ...WORKER_FAULTS];
 
 /** Each round of faults is these, shuffled. */
-const MIX = [...BROKER_FAULTS, ...WORKER_FAULTS, ...WORKER_FAULTS];
+const MIX = [...QUICK_FAULTS, ...SLOW_FAULTS];
 export const ROUND = MIX.length;
 
 export interface Fault {
   kind: (typeof MIX)[number];
   /** From 0 to 1: which of the workers that it can hit. */
   worker: number;
-  /** The node that it hits. Resets hit all. */
+  /** The node that it hits. Resets hit all, and a lost majority all the others. */
   node: number;
   /** From 0 to 1: how long it lasts, within the range of its kind. */
   length: number;
@@ -38,14 +31,17 @@ export type BrokerFault = Fault & { kind: (typeof BROKER_FAULTS)[number] };
 export const hitsBroker = (fault: Fault): fault is BrokerFault =>
   BROKER_FAULTS.some((kind) => kind === fault.kind);
 
-/** The same seed gives the same faults. */
-export function schedule(seed: number, count: number): Fault[] {
+export const takesNodeAway = (fault: Fault): boolean =>
+  NODE_FAULTS.some((kind) => kind === fault.kind);
+
+/** The same seed gives the same faults. A round has the quick faults `quick` times. */
+export function schedule(seed: number, count: number, quick = 1): Fault[] {
   let draws = 0;
   const random = (): number =>
     createHash('sha256').update(`${seed} ${draws++}`).digest().readUInt32BE() / 2 ** 32;
   const faults: Fault[] = [];
   while (faults.length < count) {
-    const left = [...MIX];
+    const left = [...MIX, ...Array.from({ length: quick - 1 }, () => QUICK_FAULTS).flat()];
     while (left.length > 0) {
       const [kind] = left.splice(Math.floor(random() * left.length), 1);
       faults.push({

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Crew, Worker } from './crew.js';
 import { now } from './reports.js';
-import { hitsBroker, type BrokerFault, type Fault } from './schedule.js';
+import { hitsBroker, takesNodeAway, type BrokerFault, type Fault } from './schedule.js';
 import type { Findings } from './verdict.js';
 import type { QueueName } from './workload.js';
 
@@ -16,6 +16,10 @@ const PATIENCE_SECONDS = 90;
 /** A holding queue whose dead-lettering was cut by a node's death tries again after 180 s. */
 const HOLDING_PATIENCE_SECONDS = 240;
 const QUIET_SECONDS = 3;
+/** A wait that lasts this long has the broker's counts checked for a stuck queue. */
+const SUSPICION_SECONDS = 15;
+/** The run goes on past a wait that has run out, but not past this many. */
+const MOST_STALLS = 3;
 /** The run goes on past an error, to show what else fails, but not past this many. */
 const MOST_ERRORS = 20;
 
@@ -26,8 +30,13 @@ export interface Plan {
   rate: number;
   /** Seconds between one fault's end and the next fault, at least. */
   pause: number;
-  /** Whether the next faults strike while a killed node is still starting. */
+  /** Whether the next faults strike while a node is still away. */
   overlap: boolean;
+  /** No fault strikes after this long, unless it is 0. */
+  minutes: number;
+  /** Resets the connections if the broker has stopped feeding a consumer. Returns whether it had. */
+  freeStuckQueues(): Promise<boolean>;
+  resetConnections(): void;
   inflict(fault: BrokerFault): Promise<void>;
   /** Asks the broker how many messages are ready in the queues. */
   countQueued(): Promise<number>;
@@ -36,16 +45,15 @@ export interface Plan {
   onFault(fault: Fault, index: number, target: string): void;
 }
 
-class Stall extends Error {}
-
 /** Puts a crew through the faults, lets it empty the queues, and stops it. */
 export class Trial {
   private readonly resumeTimes: number[] = [];
   private isSurging = false;
   /** A backlog that was all dead-lettered never seems to shrink, so now and then more is sent. */
   private topUpAt = 0;
-  /** Resolves when the node that was killed last is back. */
-  private nodeIsBack = Promise.resolve();
+  /** Resolves when the nodes that were taken away last are back. `null` if all are there. */
+  private nodeIsBack: Promise<void> | null = null;
+  private readonly stalls: string[] = [];
 
   constructor(
     private readonly crew: Crew,
@@ -55,15 +63,21 @@ export class Trial {
   async run(): Promise<Findings> {
     const { crew, resumeTimes } = this;
     const pacer = setInterval(() => this.pace(), 10);
-    let stall = await stallOf(this.runFaults().finally(() => clearInterval(pacer)));
+    await this.noting(this.runFaults().finally(() => clearInterval(pacer)));
     await this.nodeIsBack;
     let stuckWorkers = await this.stop(crew.publishers);
-    stall ??= await stallOf(this.emptyQueues());
-    await this.collectDeadLetters();
+    await this.noting(this.emptyQueues());
+    await this.noting(this.collectDeadLetters());
     crew.stopSupervising();
     stuckWorkers += await this.stop(crew.consumers);
     const errors = [...crew.errors];
+    const stall = [...new Set(this.stalls)].join('; ') || null;
     return { totals: crew.tally.totals(), stuckWorkers, errors, resumeTimes, stall };
+  }
+
+  /** Whatever goes wrong fails the run, which still goes on to its report. */
+  private async noting(work: Promise<void>): Promise<void> {
+    await work.catch((error: Error) => void this.stalls.push(error.message));
   }
 
   private backlogOf(queue: QueueName): number {
@@ -85,11 +99,13 @@ export class Trial {
   }
 
   private async runFaults(): Promise<void> {
-    const { faults, messages, pause } = this.plan;
+    const { faults, messages, pause, minutes } = this.plan;
+    const deadline = now() + (minutes || Infinity) * 60_000;
     const share = Math.ceil(messages / faults.length);
     let due = share;
     await this.untilAllConsume();
     for (const [index, fault] of faults.entries()) {
+      if (now() > deadline) break;
       await Promise.all([this.confirm(due), delay(pause * 1000)]);
       // Counted from each fault, so that the traffic during a long one does not crowd the next.
       due = this.crew.tally.confirmed + share;
@@ -129,7 +145,9 @@ export class Trial {
     const { crew } = this;
     // A Consumer's channel is its own, and the consumers of `events` report after they ack.
     const spared = kind === 'channel error' ? 'orders' : 'events';
-    const candidates = crew.consumers.filter(({ queue }) => queue !== spared);
+    const candidates = crew.consumers.filter(
+      ({ queue }) => queue !== spared && (queue !== 'tasks' || this.nodeIsBack === null),
+    );
     const worker = candidates[Math.floor(choice * candidates.length)]!;
     // First, or a restart could hide a consumer that had stopped in silence.
     await this.untilConsuming(worker);
@@ -149,7 +167,7 @@ export class Trial {
     const { kind } = fault;
     const { rate, overlap } = this.plan;
     const consumers = this.crew.consumers.filter(({ queue }) => queue === 'events');
-    if (kind === 'kill node' || kind === 'alarm') await this.nodeIsBack;
+    if (takesNodeAway(fault) || kind === 'alarm') await this.nodeIsBack;
     await this.until(
       'the consumers of events to be working on a backlog',
       () =>
@@ -161,31 +179,35 @@ export class Trial {
     this.pace();
     await delay(20 + fault.moment * 60);
     const struck = now();
-    const healed = this.plan.inflict(fault);
-    if (kind === 'kill node') this.nodeIsBack = healed;
+    const healed = this.noting(this.plan.inflict(fault));
+    if (takesNodeAway(fault)) this.nodeIsBack = healed.then(() => void (this.nodeIsBack = null));
     await delay(100);
     this.isSurging = false;
-    if (kind !== 'kill node' || !overlap) await healed;
+    if (!overlap || (kind !== 'kill node' && kind !== 'maintenance')) await healed;
     for (const consumer of kind === 'reset' ? consumers : []) {
       await this.until(
         `${consumer.name} to resume`,
         () => (consumer.deliveringSince ?? 0) > struck,
       );
-      this.resumeTimes.push(consumer.deliveringSince! - struck);
+      const took = (consumer.deliveringSince ?? 0) - struck;
+      if (took > 0) this.resumeTimes.push(took);
     }
+    if (kind === 'lost majority') return `all but node ${fault.node + 1}`;
     return kind.startsWith('reset') ? 'all nodes' : `node ${fault.node + 1}`;
   }
 
   /** Returns when the broker has no message ready and no handler has run for a while. */
   private async emptyQueues(): Promise<void> {
     const { tally } = this.crew;
-    for (;;) {
+    for (let resets = 0; resets < MOST_STALLS;) {
       const before = tally.deliveries;
       await delay(QUIET_SECONDS * 1000);
       if (tally.deliveries > before) continue;
       const queued = await this.plan.countQueued();
-      if (queued === 0) return;
-      await this.until(`the last ${queued} messages`, () => tally.deliveries > before);
+      if (queued > 0)
+        await this.until(`the last ${queued} messages`, () => tally.deliveries > before);
+      else if (await this.plan.freeStuckQueues()) resets++;
+      else return;
     }
   }
 
@@ -209,27 +231,25 @@ export class Trial {
   }
 
   private async until(what: string, condition: () => boolean): Promise<void> {
-    const { errors, publishers } = this.crew;
+    const { crew, plan, stalls } = this;
     const isHopeless = (): boolean =>
-      errors.length >= MOST_ERRORS ||
-      publishers.some(({ process, order }) => process === null && order !== 'stop');
-    await waitFor(() => isHopeless() || condition());
-    if (isHopeless()) throw new Stall('the run was cut short by errors');
-    if (!condition()) throw new Stall(`the run waited ${PATIENCE_SECONDS} s for ${what}`);
+      crew.errors.length >= MOST_ERRORS ||
+      stalls.length >= MOST_STALLS ||
+      crew.publishers.some(({ process, order }) => process === null && order !== 'stop');
+    const deadline = now() + PATIENCE_SECONDS * 1000;
+    while (now() < deadline) {
+      await waitFor(() => isHopeless() || condition(), SUSPICION_SECONDS);
+      if (isHopeless()) throw new Error('the run was cut short by errors');
+      if (condition()) return;
+      if (this.nodeIsBack === null) await plan.freeStuckQueues();
+    }
+    if (condition()) return;
+    stalls.push(`the run waited ${PATIENCE_SECONDS} s for ${what}`);
+    plan.resetConnections();
   }
 }
 
-async function waitFor(condition: () => boolean): Promise<void> {
-  const deadline = now() + PATIENCE_SECONDS * 1000;
+async function waitFor(condition: () => boolean, seconds = PATIENCE_SECONDS): Promise<void> {
+  const deadline = now() + seconds * 1000;
   while (!condition() && now() < deadline) await delay(10);
-}
-
-async function stallOf(work: Promise<void>): Promise<string | null> {
-  try {
-    await work;
-    return null;
-  } catch (error) {
-    if (error instanceof Stall) return error.message;
-    throw error;
-  }
 }

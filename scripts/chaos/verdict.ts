@@ -10,7 +10,7 @@ export interface Findings {
   errors: readonly string[];
   /** Milliseconds from a reset to a consumer's next delivery, for every reset and consumer. */
   resumeTimes: readonly number[];
-  /** Why the run was cut short, if it was. */
+  /** The waits that ran out, and whatever else broke the run itself. */
   stall: string | null;
 }
 

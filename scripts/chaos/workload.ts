@@ -14,6 +14,8 @@ export const QUEUES = {
   },
   /** For two instances of `pika.Consumer`, which retries and parks by itself. */
   orders: { 'x-queue-type': 'quorum' },
+  /** It lives on the first node alone, and is out of reach while that is down. */
+  tasks: { 'x-queue-type': 'classic' },
 };
 export type QueueName = keyof typeof QUEUES;
 
@@ -24,6 +26,9 @@ export const declarationOf = (queue: QueueName) => ({
   durable: true,
   arguments: QUEUES[queue],
 });
+
+/** An unused classic queue on one node. While that is down, its replay holds up a naive recovery. */
+export const idleQueueOn = (node: number) => ({ ...declarationOf('tasks'), queue: `idle.${node}` });
 
 export const bodyOf = (publisher: string, number: number): string => `${publisher}#${number}`;
 

@@ -1,6 +1,6 @@
 // One publisher or consumer, in a process of its own. An error that is neither the outcome of a
 // publish nor asked for by a message ends it, and the coordinator counts that.
-import { declarationOf } from '../workload.js';
+import { declarationOf, idleQueueOn } from '../workload.js';
 import { job, pika, report } from './assignment.js';
 import * as consumers from './consumers.js';
 import { publishBlocking, publishPromises } from './publishers.js';
@@ -15,13 +15,24 @@ const CONSUME = {
   events: consumers.consumeEvents,
   jobs: consumers.consumeJobs,
   orders: consumers.consumeOrders,
+  tasks: consumers.consumeJobs,
 };
+
+/** The workers of `events` start before any fault and never again, so every node is up then. */
+const declarations = [
+  ...(job.queue === 'events' ? job.urls.map((_, node) => idleQueueOn(node)) : []),
+  declarationOf(job.queue),
+];
+
+/** Without a listener this is a line on standard error, which here means a crash. */
+const noteRetry = (): void => report({ type: 'recovery failed' });
 
 function runBlocking(): void {
   const connection = new pika.BlockingConnection(job.urls, settings);
   connection.on('lost', consumers.noteLoss);
+  connection.on('recovery_failed', noteRetry);
   const channel = connection.channel();
-  channel.queue_declare(declarationOf(job.queue));
+  for (const declaration of declarations) channel.queue_declare(declaration);
   (job.role === 'publisher' ? publishBlocking : consumers.consumeEventsBlocking)(channel);
   connection.close();
 }
@@ -29,8 +40,11 @@ function runBlocking(): void {
 async function runPromises(): Promise<void> {
   await using connection = await pika.connect(job.urls, settings);
   connection.on('lost', consumers.noteLoss);
+  connection.on('recovery_failed', noteRetry);
   const channel = await connection.channel();
-  await channel.queue_declare(declarationOf(job.queue));
+  for (const declaration of declarations) await channel.queue_declare(declaration);
+  // Even a binding that exists cannot be replayed without a majority.
+  if (job.name === 'tasks') await channel.queue_bind(job.queue, 'amq.direct', job.queue);
   await (job.role === 'publisher' ? publishPromises : CONSUME[job.queue])(channel);
 }
 

@@ -90,5 +90,7 @@ export async function publishPromises(channel: Pika.AsyncChannel): Promise<void>
       ),
     );
     settle(numbers, errors);
+    // A classic queue whose node is down nacks at once, which would make this a busy loop.
+    if (errors.size > 0 && job.queue === 'tasks') await delay(250);
   }
 }

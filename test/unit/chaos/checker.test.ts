@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { copyLibrary } from '../../../scripts/chaos/library.js';
 import type { Outcome } from '../../../scripts/chaos/reports.js';
 import { ROUND, schedule } from '../../../scripts/chaos/schedule.js';
+import { unheldMessages } from '../../../scripts/chaos/stuck-queues.js';
 import { Tally } from '../../../scripts/chaos/tally.js';
 import { misses, percentile, type Findings } from '../../../scripts/chaos/verdict.js';
 import { bodyOf } from '../../../scripts/chaos/workload.js';
@@ -128,12 +129,39 @@ test('a schedule follows from its seed, and has every kind of fault in a round',
       'black hole',
       'alarm',
       'kill node',
+      'lost majority',
+      'maintenance',
       'kill worker',
       'drain',
       'channel error',
     ]),
   );
 });
+
+test('weighting adds quick faults to a round, and keeps its slow ones', () => {
+  const kinds = schedule(7, ROUND + 24, 3).map(({ kind }) => kind);
+  const count = (wanted: string) => kinds.filter((kind) => kind === wanted).length;
+  expect([count('reset'), count('drain'), count('lost majority')]).toEqual([15, 6, 1]);
+});
+
+test.each<[string, number, number[], number | undefined]>([
+  ['quorum', 100, [0], 100],
+  ['quorum', 130, [0, 30], 100],
+  ['quorum', 100, [100], undefined],
+  ['quorum', 100, [0, 100], undefined],
+  ['quorum', 100, [60], undefined],
+  ['classic', 100, [0], undefined],
+])(
+  'of a %s queue with %i unacked, whose channels hold %j, %s are stuck',
+  (type, unacked, held, stuck) => {
+    const found = unheldMessages({
+      queues: [{ name: 'q', type, messages_unacknowledged: unacked }],
+      consumers: held.map((_, at) => ({ queue_name: 'q', channel_pid: `${at}` })),
+      channels: held.map((count, at) => ({ pid: `${at}`, messages_unacknowledged: count })),
+    });
+    expect(found.get('q')).toBe(stuck);
+  },
+);
 
 test('the sabotage still fits the build, and changes only its copy', () => {
   const folder = mkdtempSync(join(tmpdir(), 'pika-ts-sabotage-'));
