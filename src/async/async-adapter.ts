@@ -44,7 +44,7 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     warn: (code, message) => this.warn(code, message),
   });
   readonly errors: ErrorRoute = new ErrorRoute(this.session, this.pumping);
-  private readonly deadlines = new Deadlines(this.session, this.work, () => this.send());
+  private readonly deadlines = new Deadlines(this.session, () => this.send());
   private readonly coalescing = new ReadCoalescing(this.session);
   private flushIsPlanned = false;
   /** The clock as a publish last read it, and how many more publishes may use that reading. */

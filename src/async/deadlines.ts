@@ -3,7 +3,7 @@ import { watchLimits } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { Call } from '../client/adapter.js';
 import type { Session } from '../session/session.js';
-import type { Work } from './work.js';
+import { Work } from './work.js';
 
 /** Seconds for which a call waits for the broker, unless it says otherwise. */
 export const DEFAULT_TIMEOUT = 60;
@@ -72,7 +72,6 @@ export class Deadlines {
 
   constructor(
     private readonly session: Session,
-    private readonly work: Work,
     /** Called when a call has given up, which may leave something to send. */
     private readonly gaveUp: () => void,
   ) {}
@@ -113,7 +112,7 @@ export class Deadlines {
   expire(now: number): void {
     // An error in a loop's body ends the loop, and the library cannot retry a body. So while one
     // runs, an alarm suspends default timeouts.
-    if (this.next <= now && this.session.blockedBy !== null && this.work.isInLoopBody) {
+    if (this.next <= now && this.session.blockedBy !== null && Work.isInLoopBody) {
       for (let call = this.first; call !== null; call = call.later) call.deadline = NOT_STARTED;
     }
     this.startClocks();

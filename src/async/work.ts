@@ -13,11 +13,19 @@ export interface Member {
   readonly stopsOnDrain: boolean;
 }
 
+/** The loops of all connections that have not ended. */
+const loops = new Set<Member>();
+
 /**
  * What the user's code is doing on one connection. A timer waits only for the handlers that are
  * running. A drain waits for the consumers that are busy, which includes messages that only wait.
  */
 export class Work {
+  /** Whether a loop's body is running, on any connection: it may well publish on another. */
+  static get isInLoopBody(): boolean {
+    return [...loops].some(({ isBusy }) => isBusy);
+  }
+
   /** How many handlers are running. The bodies of loops and the consumers of replies do not count. */
   handlers = 0;
   /** Called when the last of them has ended. */
@@ -36,13 +44,6 @@ export class Work {
   /** Whether anything is waiting for the end of a hold. */
   get isAnyHeld(): boolean {
     return this.held !== null && this.held.size > 0;
-  }
-
-  /** Whether the body of a `consume()` loop is running, and the loop can go on after it. */
-  get isInLoopBody(): boolean {
-    return this.membersOf(null).some(
-      ({ isLoop, isBusy, consumer }) => isLoop && isBusy && consumer.state.kind !== 'ended',
-    );
   }
 
   begin(): void {
@@ -77,13 +78,16 @@ export class Work {
 
   add(member: Member): void {
     const { channel } = member;
+    if (member.isLoop) loops.add(member);
     this.members.set(channel, (this.members.get(channel) ?? new Set<Member>()).add(member));
   }
 
   /** A member has ended, or has finished something since it was stopped. */
   changed(member: Member): void {
     const members = this.members.get(member.channel);
-    if (member.consumer.state.kind === 'ended' && !member.isBusy) members?.delete(member);
+    const hasEnded = member.consumer.state.kind === 'ended';
+    if (hasEnded) loops.delete(member);
+    if (hasEnded && !member.isBusy) members?.delete(member);
     if (members?.size === 0) this.members.delete(member.channel);
     this.changes.check();
   }
