@@ -88,6 +88,15 @@ export class AsyncConnection
     return this.#adapter;
   }
 
+  /**
+   * Whether the program has begun to drain or close it.
+   * @internal
+   */
+  get isShuttingDown(): boolean {
+    const { state } = this.#adapter.session;
+    return state.kind === 'closed' ? state.byUser : state.kind === 'closing' || this.#hasBegunDrain;
+  }
+
   /** @internal */
   get runnerHost(): RunnerHost {
     return this.#adapter;

@@ -173,6 +173,7 @@ export class Consumer implements AsyncDisposable {
       this.#prepare(await channel.is_stream(queue, limits()));
     }
     const pipeline = this.#pipeline;
+    if (this.#connection.isShuttingDown) pipeline.stop();
     const { isStream, prefetch } = this.#context;
     // After a pause, a stream sends its latest message again.
     const resumesAt = this.#offset;

@@ -1,6 +1,8 @@
 /** What `Consumer` and `RpcServer` share: a queue, a channel of their own, and how both start and end. */
 import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { DEFAULT_TIMEOUT } from '../async/deadlines.js';
+import { AMQPError } from '../base/exceptions.js';
+import { isA } from '../base/safely.js';
 import { ignore } from '../base/waiter.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import { internalListener } from '../client/events.js';
@@ -65,14 +67,14 @@ export class Supervisor {
     }
   }
 
-  /** Subscribes, unless it is subscribed or closed. It waits through an outage. */
+  /** Subscribes, unless it is subscribed or shutting down. It waits through an outage. */
   async resume(): Promise<void> {
     const { signal } = this.closing;
+    if (this.connection.isShuttingDown) return;
     try {
       await this.inTurn(() => this.subscribe(() => ({ timeout: Infinity, signal })));
     } catch (error) {
-      // If the connection has ended, its `closed` event says why.
-      if (!signal.aborted && this.connection.is_open) throw error;
+      if (!signal.aborted && !this.isConnectionEnding) throw error;
     }
   }
 
@@ -98,6 +100,11 @@ export class Supervisor {
     this.failure ??= { error };
     this.end();
   };
+
+  /** If so, a call that fails is no news: the connection's `closed` event says how it all ends. */
+  private get isConnectionEnding(): boolean {
+    return this.connection.isShuttingDown || !this.connection.is_open;
+  }
 
   private end(): void {
     if (this.state.name === 'closing') return;
@@ -136,6 +143,9 @@ export class Supervisor {
       () => this.state === state && this.end(),
       (error: unknown) => {
         if (this.state !== state) return;
+        // `start_consuming()` also rejects with what a timer's callback has thrown.
+        if (!isA(error, AMQPError)) return this.fail(error);
+        if (!this.connection.is_open) return;
         if (!isCurable(error)) return this.fail(error);
         this.state = { name: 'idle', channel: null };
         discard(state.channel);
@@ -190,7 +200,8 @@ export class Supervisor {
 
   private readonly connectionClosed = internalListener((error: Error | null): void => {
     this.closed.abort(error ?? undefined);
-    if (error === null) this.end();
+    // If a close is cut short, it is for that call to say whether anything was lost.
+    if (error === null || this.connection.isShuttingDown) this.end();
     else this.fail(error);
   });
 

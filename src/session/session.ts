@@ -46,7 +46,8 @@ export type SessionState =
   /** The user has called `close()`. The channels close first, and then the connection. */
   | ({ readonly kind: 'closing'; readonly waiters: (() => void)[] } & Connected)
   /** The error is `null` if the user closed it. */
-  | { readonly kind: 'closed'; readonly error: Error | null };
+  /** `byUser` holds if the program had begun to close it, even if `error` cut that short. */
+  | { readonly kind: 'closed'; readonly error: Error | null; readonly byUser: boolean };
 
 export const SESSION_TRANSITIONS = {
   connected: { from: ['connecting'], to: 'open' },
@@ -419,7 +420,8 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     const state = this.current;
     const wasAsked = error instanceof ConnectionClosedByClient;
     const { unanswered } = this.countUnsettledPublishes(true);
-    this.move('end', { kind: 'closed', error: wasAsked ? null : error });
+    const byUser = wasAsked || state.kind === 'closing';
+    this.move('end', { kind: 'closed', error: wasAsked ? null : error, byUser });
     this.lastLoss = error;
     if (state.kind === 'connecting' && state.waiter !== null) {
       state.waiter.reject(error);
