@@ -1,6 +1,7 @@
 import type { Buffer } from 'node:buffer';
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { callable } from '../base/checks.js';
+import { Conditions } from '../base/conditions.js';
 import { inCleanContext } from '../base/context.js';
 import type { Bound } from '../base/keywords.js';
 import { clearTimer, endOfTick, nextTurn, setTimer, type Timer } from '../base/timers.js';
@@ -39,6 +40,8 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   /** How many consumers have nothing to do. Their next message may be behind another's backlog. */
   idleConsumers = 0;
   readonly work = new Work();
+  /** Checked at the end of each tick in which something has happened on the connection. */
+  readonly afterTick = new Conditions();
   readonly pumping: Pumping = new Pumping(this.work, {
     failed: (error) => this.errors.callbackFailed(error),
     warn: (code, message) => this.warn(code, message),
@@ -225,6 +228,7 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
     this.deadlines.startClocks();
     this.repace();
     this.setTimer();
+    this.afterTick.check();
   };
 
   /** A timer that is set too early is left to fire: that is cheaper than moving it for each call. */

@@ -3,7 +3,7 @@
  *
  * 1. stops the consumers, except those of replies, which holds their acks back;
  * 2. waits until none of them is busy: with a handler, a loop's body, a last batch or a copy;
- * 3. waits until every call has its outcome;
+ * 3. waits until every call has its outcome, or in an outage only until every publish has;
  * 4. closes, which sends the acks.
  *
  * It does not wait for a timer's callback, or for the code after a loop.
@@ -98,12 +98,15 @@ export class Drains {
 
   private async finishCalls(channel: SessionChannel | null): Promise<void> {
     const { adapter } = this;
+    const { session } = adapter;
     // The code after a loop that has just ended may have acks to send.
     await adapter.nextTurn();
-    const channels = channel === null ? [...adapter.session.channels] : [channel];
-    const flushed = channels.map((one) => new Promise<void>((done) => one.flush(done)));
+    const channels = channel === null ? [...session.channels] : [channel];
+    let unflushed = channels.length;
+    for (const one of channels) one.flush(() => unflushed--);
     adapter.send();
-    await Promise.all(flushed);
+    const hasPublishes = (): boolean => channels.some(({ unconfirmed }) => unconfirmed > 0);
+    await adapter.afterTick.until(() => unflushed === 0 || (session.isDown && !hasPublishes()));
   }
 
   private hasStopped(matches: (member: Member) => boolean): boolean {
