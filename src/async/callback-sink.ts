@@ -7,6 +7,7 @@ import {
   ChannelWrongStateError,
   PublishOutcomeUnknown,
 } from '../base/exceptions.js';
+import { isA, safely } from '../base/safely.js';
 import { clearTimer, setTimer, type Timer } from '../base/timers.js';
 import { isRecoverable } from '../protocol/refusals.js';
 import type { Delivery } from '../session/consumer.js';
@@ -121,7 +122,7 @@ export class CallbackSink extends Sink implements Handler<Delivery> {
       this.next(delivery);
     else if (!isPassing) this.fail(error, delivery);
     else if (this.autoAck || this.isStillOurs(tag)) {
-      const { message } = error as Error;
+      const message = safely(() => String((error as Error).message), 'it has failed');
       const { queue } = consumer.consume;
       this.adapter.warn(
         'PIKA_CALLBACK_RETRY',
@@ -205,12 +206,12 @@ export class CallbackSink extends Sink implements Handler<Delivery> {
 
 /** Whether a publish failed because the broker closed its channel over some other call. */
 function isBystander(error: unknown): boolean {
-  return error instanceof PublishOutcomeUnknown && error.cause instanceof ChannelClosedByBroker;
+  return isA(error, PublishOutcomeUnknown) && isA(error.cause, ChannelClosedByBroker);
 }
 
 /** Whether a call failed because the program had closed its channel or connection. */
 function isDueToClose(error: unknown): boolean {
   const kinds = [ChannelWrongStateError, ChannelClosedByClient, AMQPConnectionError];
-  if (!(error instanceof AMQPError)) return false;
-  return kinds.some((kind) => error instanceof kind || error.cause instanceof kind);
+  if (!isA(error, AMQPError)) return false;
+  return kinds.some((kind) => error instanceof kind || isA(error.cause, kind));
 }

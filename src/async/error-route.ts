@@ -1,5 +1,6 @@
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { AMQPError } from '../base/exceptions.js';
+import { isA } from '../base/safely.js';
 import { nextTurn } from '../base/timers.js';
 import type { Failure } from '../base/waiter.js';
 import type { SessionChannel } from '../session/channel.js';
@@ -36,7 +37,7 @@ export class ErrorRoute {
   consumerFailed(channel: SessionChannel, error: unknown): void {
     const { session, pumping } = this;
     // One close ends all of a channel's consumers, and is reported once.
-    if (error === this.latest.get(channel)?.error && error instanceof AMQPError) return;
+    if (error === this.latest.get(channel)?.error && isA(error, AMQPError)) return;
     const isLoss = error !== null && error === session.endedBy;
     const unheard = this.report(error, [
       () => this.failConsumingCalls(channel, error),

@@ -1,5 +1,6 @@
 /** Errors are made where bytes are read, far from the call that they answer. These move them there. */
 import { AMQPError } from './exceptions.js';
+import { isA } from './safely.js';
 
 const badArguments = new WeakSet<object>();
 
@@ -8,7 +9,9 @@ const badArguments = new WeakSet<object>();
  * frames that a stack keeps, so the call that fails with it gives it a new stack.
  */
 export function badArgument(error: unknown): unknown {
-  if (error instanceof Error) badArguments.add(error);
+  // Any other error is from a getter of the program's, and is left as it is.
+  const isOurKind = [TypeError, RangeError, AMQPError].some((kind) => isA<Error>(error, kind));
+  if (isOurKind && Object.isExtensible(error)) badArguments.add(error as Error);
   return error;
 }
 
@@ -22,7 +25,7 @@ function retrace(error: unknown, top: (error: never) => unknown): boolean {
 /** One of our errors with the current stack. A copy, since many calls may share one failure. */
 export function atCallSite<E>(error: E): E {
   if (retrace(error, atCallSite)) return error;
-  if (!(error instanceof AMQPError)) return error;
+  if (!isA(error, AMQPError)) return error;
   const copy = new Error(error.message);
   Object.setPrototypeOf(copy, Object.getPrototypeOf(error) as object);
   // Copies descriptors, so that what the error hides from loggers stays hidden and readable.

@@ -96,7 +96,7 @@ export class Attempt {
         reject(error);
         (this.controller ??= new AbortController()).abort(error);
       }, seconds * 1000);
-      const ended = Promise.resolve(result)
+      const ended = new Promise((follow) => follow(result))
         .then(resolve, reject)
         .then(() => clearTimer(timer));
     });

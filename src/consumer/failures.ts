@@ -7,6 +7,7 @@ import { wait } from '../base/abort.js';
 import { doubled } from '../base/back-off.js';
 import { inCleanContext } from '../base/context.js';
 import { AMQPError, CallTimeout, DoNotRetry, InvalidFrameError } from '../base/exceptions.js';
+import { isA } from '../base/safely.js';
 import { isRecoverable } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { isForbidden } from '../service/channels.js';
@@ -66,11 +67,11 @@ export class Failures {
     const { connection, options, inPlace, isStream } = this.context;
     const { entry, error } = failure;
     // A handler that an outage or an alarm has held up says nothing about its message.
-    const isBlocked = error instanceof CallTimeout && connection.state === 'blocked';
+    const isBlocked = isA(error, CallTimeout) && connection.state === 'blocked';
     const counts = !isBlocked && !isRecoverable(error);
     if (counts) entry.failures++;
     const delay = retryDelay(options.retry, entry.failures);
-    if (counts && (error instanceof DoNotRetry || entry.failures >= options.retry.attempts)) {
+    if (counts && (isA(error, DoNotRetry) || entry.failures >= options.retry.attempts)) {
       await this.park(failure);
     } else if (!inPlace) {
       if (await this.hold(failure, delay)) this.report(failure, 'retried');
@@ -99,7 +100,7 @@ export class Failures {
     const { queue, dead_letter_queue } = this.context.options;
     const { entry, error } = failure;
     const dead = format.deadQueue(dead_letter_queue);
-    const reason = error instanceof BadBody ? error.details : error;
+    const reason = isA(error, BadBody) ? error.details : error;
     const properties = format.parkedProperties(queue, entry.delivery, entry.failures, reason);
     let result = await this.move(failure, dead, properties);
     if (result === 'too large') {

@@ -6,6 +6,7 @@ import { Runner, type Handler, type Policy } from '../async/runner.js';
 import { isThenable, wrongType } from '../base/checks.js';
 import { inCleanContext } from '../base/context.js';
 import { DoNotRetry } from '../base/exceptions.js';
+import { isA } from '../base/safely.js';
 import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import { tracing } from '../client/tracing.js';
@@ -214,7 +215,7 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
       // It was thrown only for the span to record it.
     }
     // A schema that throws may pass next time, but in place the message has no key to wait under.
-    const isFinal = error instanceof DoNotRetry || inPlace;
+    const isFinal = isA(error, DoNotRetry) || inPlace;
     this.follow(isFinal ? this.failures.park(failure) : this.failures.retryOrPark(failure));
   }
 

@@ -6,6 +6,7 @@ import {
   ProbableAccessDeniedError,
   ProbableAuthenticationError,
 } from '../base/exceptions.js';
+import { safely } from '../base/safely.js';
 import * as spec from '../codec/spec.js';
 
 const REMEDIES: readonly (readonly [RegExp, string])[] = [
@@ -140,10 +141,12 @@ export function markRecoverable<E extends Error>(error: E): E {
 
 /** Whether `error`, or one of its causes, has been marked with {@link markRecoverable}. */
 export function isRecoverable(error: unknown): boolean {
-  // The depth is limited because a user's error can be its own cause.
-  for (let depth = 0; depth < 8 && typeof error === 'object' && error !== null; depth++) {
-    if (RECOVERABLE in error) return true;
-    error = (error as Error).cause;
-  }
-  return false;
+  return safely(() => {
+    // The depth is limited because a user's error can be its own cause.
+    for (let depth = 0; depth < 8 && typeof error === 'object' && error !== null; depth++) {
+      if (RECOVERABLE in error) return true;
+      error = (error as Error).cause;
+    }
+    return false;
+  }, false);
 }

@@ -1,4 +1,5 @@
 import { Buffer } from 'node:buffer';
+import { safely } from '../base/safely.js';
 
 /** In characters. At three bytes each, it still fits the smallest frame. */
 const LONGEST_ERROR = 1000;
@@ -7,7 +8,8 @@ const LONGEST_ERROR = 1000;
 export function errorText(error: unknown): string {
   const fields = Object(error) as { message?: unknown; code?: unknown };
   // Node's error for a refused connection to `localhost` has a code and an empty message.
-  const message = fields.message === '' ? fields.code : (fields.message ?? error);
+  const read = (): unknown => (fields.message === '' ? fields.code : (fields.message ?? error));
+  const message = safely(read, '');
   const text = typeof message === 'string' || typeof message === 'number' ? `${message}` : '';
   // A round trip through UTF-8 mends a surrogate pair that the cut has split.
   return Buffer.from(text.slice(0, LONGEST_ERROR)).toString() || 'The handler failed';

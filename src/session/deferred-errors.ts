@@ -1,3 +1,5 @@
+import { safely } from '../base/safely.js';
+
 interface Deferred {
   readonly error: Error;
   /** The channel that it concerns, or `null` for the whole connection. */
@@ -33,7 +35,7 @@ export class DeferredErrors {
   /** Notes that the program is being given `error`, and returns it. */
   report<E>(error: E): E {
     if (this.entries.length === 0) return error;
-    const cause = (error as Error | null | undefined)?.cause;
+    const cause = safely(() => (error as Error).cause, undefined);
     this.entries = this.entries.filter((entry) => entry.error !== error && entry.error !== cause);
     return error;
   }
