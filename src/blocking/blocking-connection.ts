@@ -36,6 +36,7 @@ import type { SessionEvent } from '../session/session.js';
 import { BlockingAdapter, BlockingCall } from './blocking-adapter.js';
 import { CallbackSink, LoopSink } from './blocking-consumers.js';
 import { ConfirmBatch } from './confirm-batch.js';
+import { checkAck, noteHandled, withPromisePolicy } from './pending-promises.js';
 import { HandlerRun, throwIfInterrupted, warnOfStarvation, watchNow } from './signals.js';
 import {
   beginHandler,
@@ -183,6 +184,11 @@ export class BlockingConnection
   }
 }
 
+const START_CONSUMING = waiting(
+  'start_consuming',
+  { allow_pending_promises: signatures.no },
+  'allow_pending_promises',
+);
 const CONFIRM_BATCH = waiting('confirm_batch', { publish: callable });
 
 /** pika's `BlockingChannel`, from {@link BlockingConnection.channel}. Every call returns when it is done. */
@@ -205,12 +211,21 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
    * Runs callbacks, those of other channels and of timers too, until this channel has no consumer
    * left. Throws what a callback throws, the channel's or the connection's error,
    * `KeyboardInterrupt` on Ctrl+C, and `ReentrancyError` if a callback calls it.
+   *
+   * With no timeout, the ack of a callback that has started a promise which is still pending throws
+   * a `TypeError`, because that promise cannot settle while this call blocks.
    */
-  start_consuming(keywords?: TimeoutKeyword): void;
+  start_consuming(
+    keywords?: TimeoutKeyword & {
+      /** Lets such acks through, for a program that awaits its promises after `stop_consuming()`. */
+      allow_pending_promises?: boolean;
+    },
+  ): void;
   start_consuming(...args: unknown[]): void {
     const { adapter } = this;
     try {
-      const seconds = signatures.START_CONSUMING.blocking.bind(args).timeout ?? Infinity;
+      const { timeout, allow_pending_promises } = START_CONSUMING.blocking.bind(args);
+      const seconds = timeout ?? Infinity;
       adapter.dispatcher.assertOutsideCallback('start_consuming()');
       this.channel.assertUsable();
       const running = this.#callbackConsumers;
@@ -224,7 +239,10 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
         return false;
       };
       watchNow();
-      if (!isOver()) adapter.dispatcher.pump(isOverOrWarn, deadline);
+      const policy = seconds === Infinity ? 'refuse acks' : 'warn';
+      withPromisePolicy(allow_pending_promises ? 'allow' : policy, () => {
+        if (!isOver()) adapter.dispatcher.pump(isOverOrWarn, deadline);
+      });
       // A failure of this channel's consumers is thrown even if a callback has caught it already.
       for (const { failure } of awaited) if (failure !== null) throw failure;
       if (!isOver()) throw new CallTimeout(`start_consuming() gave up after ${seconds} s`);
@@ -315,6 +333,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     if (this.channel.closedByUser) {
       throw new ChannelWrongStateError(`Channel ${this.channel_number} is closed`);
     }
+    if (how === 'ack') checkAck(this.channel.deliveries, tag, multiple);
     return super.settle(tag, how, multiple, requeue);
   }
 
@@ -326,7 +345,12 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     const { adapter, channel } = this;
     const request = this.consumeRequest(values, values.auto_ack);
     const cancelled = (error: Error): boolean => this.announceCancel(consumer, error, runListener);
-    const callbacks = { message: handle, cancelled };
+    const message = (delivery: Delivery): unknown => {
+      const result = handle(delivery);
+      noteHandled(channel.deliveries, delivery[0].delivery_tag);
+      return result;
+    };
+    const callbacks = { message, cancelled };
     const { consumer } = new CallbackSink(
       adapter,
       channel,

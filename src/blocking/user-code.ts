@@ -3,6 +3,7 @@ import { callable, isThenable, seconds as checkSeconds } from '../base/checks.js
 import { inCleanContext } from '../base/context.js';
 import { now } from '../base/timers.js';
 import { tracing } from '../client/tracing.js';
+import { arePromisesAllowed, countingPromises } from './pending-promises.js';
 import { HandlerRun, noteCall, suspendListeners, throwIfInterrupted, watchNow } from './signals.js';
 import { trackWork } from './warnings.js';
 
@@ -11,7 +12,7 @@ export const WAIT_SLICE = 50;
 
 let neverNotified: Int32Array | undefined;
 
-const isInHandler = (): boolean => HandlerRun.isActive;
+const isInHandler = (): boolean => HandlerRun.isActive && !arePromisesAllowed();
 
 function asyncCallbackError(what: string): TypeError {
   return new TypeError(
@@ -43,7 +44,7 @@ export function beginHandler(): HandlerRun {
 export function runListener(listener: () => unknown): void {
   const run = beginHandler();
   try {
-    refusePromise(inCleanContext(listener));
+    refusePromise(countingPromises(() => inCleanContext(listener)));
   } finally {
     run.end();
   }

@@ -34,4 +34,6 @@ export interface Tracer {
 export const tracing = {
   /** While there is no tracer, tracing costs each operation one comparison. */
   tracer: null as Tracer | null,
+  /** Whether a span is ending. The promises that its exporter starts are not a callback's work. */
+  isEndingSpan: false,
 };

@@ -15,7 +15,7 @@ import {
 import { isThenable } from '../base/checks.js';
 import { now } from '../base/timers.js';
 import { VERSION } from '../base/version.generated.js';
-import { type Place, type Tracer } from '../client/tracing.js';
+import { tracing, type Place, type Tracer } from '../client/tracing.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { Publication } from '../protocol/publication.js';
 import type { Delivery } from '../session/consumer.js';
@@ -146,7 +146,12 @@ export class Recorder implements Tracer {
     const { kind, metricAttributes } = operation;
     const { durations, sent } = this.instruments;
     const attributes = { ...metricAttributes, ...(errorType && { 'error.type': errorType }) };
-    span.end();
+    tracing.isEndingSpan = true;
+    try {
+      span.end();
+    } finally {
+      tracing.isEndingSpan = false;
+    }
     durations[kind]?.record((now() - began) / 1000, attributes, inside);
     if (kind === SpanKind.PRODUCER && !NOT_SENT.has(errorType ?? '')) sent.add(1, attributes);
   }

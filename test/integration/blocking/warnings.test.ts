@@ -14,10 +14,11 @@ const warningsIn = (stderr: string) => lines(stderr).filter((line) => line.inclu
 const warning = (text: string) => expect.stringMatching(`${text}.*await pika\\.connect\\(\\)`);
 
 /** Runs `work` for each message, and stops once a later round of callbacks has begun. */
-const consumer = (work: string) => `
+const consumer = (work: string, afterAck = '') => `
   channel.basic_consume(queue, (_, { delivery_tag }) => {
     ${work};
     channel.basic_ack(delivery_tag);
+    ${afterAck};
     if (delivery_tag === 3) connection.call_later(0, () => channel.stop_consuming());
   });
   channel.start_consuming();`;
@@ -26,7 +27,11 @@ describe.concurrent('one warning points to connect() for', () => {
   const STAT = `fs.stat('.', () => {})`;
 
   test.for([
-    ['a promise', 'started a promise', consumer('void (async () => { await 0; })()')],
+    [
+      'a promise that starts after the ack',
+      'started a promise',
+      consumer('', 'void (async () => { await 0; })()'),
+    ],
     ['file I/O', 'started file I/O', consumer(STAT)],
     [
       'network I/O',
