@@ -6,7 +6,7 @@ import { inspect } from 'node:util';
 import * as pika from 'pika-ts';
 import { test } from 'vitest';
 import { freshVhost, tls } from '../../support/broker.js';
-import { failureOf, useStage } from '../../support/service.js';
+import { failureOf, useStage } from '../../support/stage.js';
 
 const setup = useStage();
 const { SSLOptions, PlainCredentials, ExternalCredentials } = pika;
