@@ -1,7 +1,6 @@
 /** Flushes connections when the process exits, and keeps it from losing messages in silence. */
 import { writeSync } from 'node:fs';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
-import { endOfTick } from '../base/timers.js';
 import type { ExitCheck } from './platform.js';
 
 /** The exit code that shells report for death by SIGINT. */
@@ -11,8 +10,6 @@ const checks = new Set<ExitCheck>();
 let afterClosing: (() => void) | undefined;
 let isInstalled = false;
 let hasBegun = false;
-let isOvertaken = false;
-const knownListeners = new WeakSet<object>();
 /** Whether the event loop has run empty, as opposed to the program calling `process.exit()`. */
 let ranOutOfWork = false;
 
@@ -38,38 +35,12 @@ export function isExiting(): boolean {
 function install(): void {
   if (isInstalled) return;
   isInstalled = true;
-  process.on('exit', closeAll).on('newListener', noteListener);
-  process.on('uncaughtExceptionMonitor', noteUncaught);
+  process.on('exit', closeAll);
   process.on('beforeExit', () => {
     ranOutOfWork = true;
-    keepExitHookLast();
+    // Goes behind the program's own 'exit' listeners, which may still want to publish.
+    process.off('exit', closeAll).on('exit', closeAll);
   });
-}
-
-/** As in Python, an uncaught `KeyboardInterrupt` has the exit code of Ctrl+C, where Node's is 1. */
-function noteUncaught(error: unknown): void {
-  if (!(error instanceof KeyboardInterrupt)) return;
-  if (process.listenerCount('uncaughtException') > 0) return;
-  if (process.hasUncaughtExceptionCaptureCallback()) return;
-  // Node sets its own code just before it runs the 'exit' listeners.
-  process.prependListener('exit', () => (process.exitCode = INTERRUPTED));
-}
-
-/** Moves behind the program's own 'exit' listeners, which may still want to publish. */
-export function keepExitHookLast(): void {
-  if (!isOvertaken) return;
-  isOvertaken = false;
-  process.off('exit', closeAll).on('exit', closeAll);
-}
-
-/** Node tells of a listener before it adds it, so moving has to wait for the next call or tick. */
-function noteListener(event: string | symbol, listener: object): void {
-  if (event !== 'exit' || listener === closeAll) return;
-  isOvertaken = true;
-  // Another copy of the library moves its hook too, and the two would pass each other for ever.
-  if (knownListeners.has(listener)) return;
-  knownListeners.add(listener);
-  endOfTick(keepExitHookLast);
 }
 
 function closeAll(): void {

@@ -109,7 +109,7 @@ describe.concurrent("a program's own exit listener", () => {
   test.for([
     ['added before connecting', listen() + open()],
     ['added last of all', open() + listen()],
-    ['before process.exit()', `${open()} ${listen()} connection.sleep(0); process.exit();`],
+    ['added before connecting, at process.exit()', `${listen()} ${open()} process.exit();`],
     [
       'taken off and added again',
       `${open()} ${listen()} await new Promise(setImmediate);
