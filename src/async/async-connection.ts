@@ -29,7 +29,7 @@ import type { SessionEvent } from '../session/session.js';
 import { AsyncAdapter } from './async-adapter.js';
 import { CallbackSink } from './callback-sink.js';
 import { Drains } from './drain.js';
-import { ForwardingSink, type Receiver } from './forwarding-sink.js';
+import { ForwardingSink, type Receive, type Receiver } from './forwarding-sink.js';
 import { LoopSink } from './loop-sink.js';
 import type { RunnerHost } from './runner.js';
 import type { SinkPlan } from './sink.js';
@@ -334,28 +334,16 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
       adapter,
       IS_STREAM,
       args,
-      (v, call) => adapter.session.askIsStream(v.queue, channel, call),
+      (v, call) => adapter.session.queueTypes.isStream(v.queue, channel, call),
       channel,
     );
-  }
-
-  /**
-   * Returns whether this connection has declared `queue` as auto-delete.
-   * @internal
-   */
-  isAutoDelete(queue: string): boolean {
-    return this.adapter.session.queueTypes.autoDelete.has(queue);
   }
 
   /**
    * Starts a consumer that hands each delivery straight to `receive`.
    * @internal
    */
-  forward(
-    receiver: Receiver,
-    receive: (delivery: Delivery) => void,
-    keywords: object,
-  ): Promise<unknown> {
+  forward(receiver: Receiver, receive: Receive, keywords: object): Promise<unknown> {
     const { adapter, channel } = this;
     return perform(
       adapter,

@@ -47,9 +47,8 @@ export class CallbackSink extends Sink implements Handler<Delivery> {
 
   /** Where the broker keeps an order, no message may pass one that has failed. */
   override defaultPrefetch(): number {
-    const { queueType, isSingleActive } = this.consumer;
-    const requeues = this.callbacks.error !== null && !this.autoAck && queueType !== 'stream';
-    return super.defaultPrefetch() + (requeues && !isSingleActive ? HEADROOM : 0);
+    const requeues = this.callbacks.error !== null && !this.autoAck;
+    return super.defaultPrefetch() + (requeues && !this.consumer.kind.keepsOrder ? HEADROOM : 0);
   }
 
   override wake(): void {
@@ -137,8 +136,7 @@ export class CallbackSink extends Sink implements Handler<Delivery> {
   private hookReturned(error: unknown, delivery: Delivery): void {
     const { consumer, channel } = this;
     const tag = delivery[0].delivery_tag;
-    const mayBeStream = consumer.queueType === 'stream' || consumer.queueType === 'undecided';
-    if (this.isStillOurs(tag) && (mayBeStream || isRecoverable(error))) {
+    if (this.isStillOurs(tag) && (!consumer.kind.mayRequeue || isRecoverable(error))) {
       this.retryInPlace(error, delivery);
       return;
     }
@@ -152,7 +150,7 @@ export class CallbackSink extends Sink implements Handler<Delivery> {
   private isStillOurs(tag: number): boolean {
     const { consumer } = this;
     if (this.channel.deliveries.isOpen(tag)) return true;
-    return consumer.queueType === 'stream' && consumer.fateOf(tag) === 'taken back';
+    return consumer.kind.isStream && consumer.fateOf(tag) === 'taken back';
   }
 
   /** Runs the callback again after a delay. That keeps the order, and costs the message no delivery. */

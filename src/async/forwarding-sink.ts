@@ -1,5 +1,6 @@
 import { tracing } from '../client/tracing.js';
 import type { Delivery } from '../session/consumer.js';
+import type { QueueKind } from '../session/queue-types.js';
 import { Sink, type SinkPlan } from './sink.js';
 
 /** Takes deliveries as they come, and has a runner of its own, which outlasts a subscription. */
@@ -9,12 +10,15 @@ export interface Receiver {
   readonly sinks: Set<Sink>;
 }
 
+/** Takes one delivery, with what is known of its queue by then. */
+export type Receive = (delivery: Delivery, kind: QueueKind) => void;
+
 /** One subscription of a `Consumer`. */
 export class ForwardingSink extends Sink {
   constructor(
     plan: SinkPlan,
     private readonly receiver: Receiver,
-    private readonly receive: (delivery: Delivery) => void,
+    private readonly receive: Receive,
   ) {
     super(plan, 'forwarding');
     receiver.sinks.add(this);
@@ -26,7 +30,7 @@ export class ForwardingSink extends Sink {
 
   start(delivery: Delivery): void {
     tracing.tracer?.receive(this.adapter.place, this.consumer.consume.queue, delivery);
-    this.receive(delivery);
+    this.receive(delivery, this.consumer.kind);
     this.release(delivery[0].delivery_tag);
   }
 

@@ -70,11 +70,7 @@ export class LoopSink extends Sink implements AsyncIterableIterator<Delivery | I
     const { channel, consumer, inHand } = this;
     this.endBody();
     if (!consumer.isWanted) return END;
-    const keepsOrder = consumer.isSingleActive && channel.publisher.mode !== 'transaction';
-    if (keepsOrder && inHand !== null && channel.deliveries.isOpen(inHand)) {
-      channel.consumers.cancelOnceSettled(consumer, inHand);
-      return END;
-    }
+    if (inHand !== null && channel.consumers.cancelOnceSettled(consumer, inHand)) return END;
     await this.adapter.call('consume', { timeout: this.limits.timeout, signal: null }, (call) =>
       channel.consumers.cancel(consumer, () => call.resolve(undefined)),
     );

@@ -85,7 +85,7 @@ export abstract class Sink implements ConsumerSink, Member, Policy<Delivery> {
    * by default a consumer holds no message that it is not working on.
    */
   defaultPrefetch(): number {
-    if (!this.autoAck && this.consumer.queueType !== 'stream') return this.concurrency;
+    if (!this.autoAck && !this.consumer.kind.isStream) return this.concurrency;
     return Math.max(LARGE_PREFETCH, 2 * this.concurrency);
   }
 

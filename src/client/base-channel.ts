@@ -58,6 +58,7 @@ import type {
   QueueDeleteKeywords,
   ReturnCallback,
 } from './channel-keywords.js';
+import { ChannelInternals } from './internals.js';
 import * as signatures from './signatures.js';
 import { tracing, type Tracer } from './tracing.js';
 
@@ -895,6 +896,11 @@ export abstract class BaseChannel<A extends Api> {
   toString(): string {
     const state = this.is_open ? 'open' : 'closed';
     return `<${this.constructor.name} ${state} number=${this.channel_number}>`;
+  }
+
+  /** @internal */
+  get internals(): ChannelInternals {
+    return new ChannelInternals(this.adapter.session, this.channel);
   }
 
   /**

@@ -1,9 +1,10 @@
 import { AsyncConnection, type AsyncChannel } from '../async/async-connection.js';
+import type { Receive } from '../async/forwarding-sink.js';
 import { wrongType } from '../base/checks.js';
 import { ChannelWrongStateError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
+import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
-import type { Delivery } from '../client/vocabulary.js';
 import type { SchemaOutput } from '../service/schema.js';
 import { Supervisor } from '../service/supervisor.js';
 import { requeueDead } from './copier.js';
@@ -53,10 +54,14 @@ export class Consumer implements AsyncDisposable {
   readonly #connection: AsyncConnection;
   readonly #options: Options;
   readonly #supervisor: Supervisor;
-  /** Set by the first subscription, which learns whether the queue is a stream. */
+  /** Set by the first subscription. */
   #context!: Context;
   #pipeline!: Pipeline;
   #channel!: AsyncChannel;
+  /** Whether `context.isStream` is certain. Asking logs an error at the broker, so it is put off. */
+  #isKindKnown = false;
+  readonly #stopping = new AbortController();
+  #asking: Promise<void> | null = null;
   /** The offset of a stream's latest message. */
   #offset: number | null = null;
   #lastDelivery: { readonly at: number; readonly time: number } | null = null;
@@ -71,7 +76,10 @@ export class Consumer implements AsyncDisposable {
     this.#options = options;
     this.#supervisor = new Supervisor(connection, options.queue, {
       consume: (channel, limits) => this.#consume(channel, limits),
-      stop: () => (this.#pipeline as Pipeline | undefined)?.stop(),
+      stop: () => {
+        this.#stopping.abort();
+        (this.#pipeline as Pipeline | undefined)?.stop();
+      },
       lost: () => this.#pipeline.lost(),
     });
   }
@@ -119,12 +127,12 @@ export class Consumer implements AsyncDisposable {
    */
   async pause(): Promise<void> {
     const { queue } = this.#options;
-    if (this.#channel.isAutoDelete(queue)) {
+    if (this.#channel.internals.isAutoDelete(queue)) {
       throw new ChannelWrongStateError(`A pause would delete queue '${queue}': it is auto-delete`);
     }
     this.#pipeline.pause();
     if (!this.#context.inPlace) this.#unsubscribe();
-    await this.#pausing;
+    await (this.#channel.internals.isDown ? this.#pausing : (this.#asking ?? this.#pausing));
   }
 
   /** Takes messages again. It waits through an outage. If the broker refuses, it fails and stays paused. */
@@ -170,16 +178,21 @@ export class Consumer implements AsyncDisposable {
     const { queue, exclusive, arguments: table } = this.#options;
     this.#channel = channel;
     if ((this.#pipeline as Pipeline | undefined) === undefined) {
-      this.#prepare(await channel.is_stream(queue, limits()));
-    }
+      this.#isKindKnown = channel.internals.readsStream({ queue, arguments: table });
+      this.#prepare(this.#isKindKnown);
+    } else if (this.#offset !== null) await this.#askKind(limits());
     const pipeline = this.#pipeline;
     if (this.#connection.isShuttingDown) pipeline.stop();
     const { isStream, prefetch } = this.#context;
     // After a pause, a stream sends its latest message again.
     const resumesAt = this.#offset;
     const position = resumesAt ?? table?.[STREAM_OFFSET] ?? 'next';
-    const receive = (delivery: Delivery): void => {
-      const offset = isStream ? (delivery[1].headers?.[STREAM_OFFSET] ?? null) : null;
+    const receive: Receive = (delivery, kind) => {
+      if (!this.#isKindKnown) {
+        this.#context.isStream = !kind.mayRequeue;
+        this.#isKindKnown = kind.isStream || kind.mayRequeue;
+      }
+      const offset = this.#context.isStream ? (delivery[1].headers?.[STREAM_OFFSET] ?? null) : null;
       this.#offset = offset;
       if (offset !== null && offset === resumesAt) channel.basic_ack(delivery[0].delivery_tag);
       else pipeline.receive(channel, delivery);
@@ -194,6 +207,12 @@ export class Consumer implements AsyncDisposable {
     });
   }
 
+  async #askKind(limits: WaitKeywords): Promise<void> {
+    if (this.#isKindKnown) return;
+    this.#context.isStream = await this.#channel.is_stream(this.#options.queue, limits);
+    this.#isKindKnown = true;
+  }
+
   #prepare(isStream: boolean): void {
     const options = this.#options;
     const capacity = options.concurrency * (options.batch?.size ?? 1);
@@ -202,7 +221,9 @@ export class Consumer implements AsyncDisposable {
       connection: this.#connection,
       options,
       isStream,
-      inPlace: options.retriesInPlace || isStream,
+      get inPlace(): boolean {
+        return options.retriesInPlace || this.isStream;
+      },
       prefetch: (options.prefetch ?? byDefault) || MAX_PREFETCH,
       counts: { running: 0, acked: 0, retried: 0, parked: 0 },
       signal: this.#supervisor.signal,
@@ -212,11 +233,22 @@ export class Consumer implements AsyncDisposable {
     this.#pipeline = new Pipeline(this.#context, () => this.#unsubscribe());
   }
 
-  /**
-   * Lets go of the queue for a pause. Where order matters, this is called once no handler is running,
-   * and closes the channel: a cancel would hand the queue on too early, and a nack would reorder it.
-   */
+  /** Lets go of the queue for a pause, once it is known whether that is a stream. */
   #unsubscribe(): void {
+    const context = this.#context;
+    if (!this.#isKindKnown) {
+      // A stream would skip what comes during the pause. With no answer, the next message tells.
+      this.#asking ??= this.#askKind({ timeout: Infinity, signal: this.#stopping.signal })
+        .then(() => (context.state === 'paused' ? this.#letGo() : undefined), ignore)
+        .finally(() => (this.#asking = null));
+    } else void this.#letGo();
+  }
+
+  /**
+   * Where order matters, this is called once no handler is running, and closes the channel: a cancel
+   * would hand the queue on too early, and a nack would reorder it.
+   */
+  #letGo(): Promise<void> | undefined {
     const context = this.#context;
     if (!context.inPlace) {
       this.#pausing = this.#supervisor.cancel().then(() => {
@@ -226,6 +258,7 @@ export class Consumer implements AsyncDisposable {
       // A stream's consumer stays until its first message, which says where to resume.
       this.#pausing = this.#supervisor.release();
     }
+    return this.#pausing;
   }
 }
 

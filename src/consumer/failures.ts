@@ -23,7 +23,8 @@ import * as format from './stored-format.js';
 export interface Context {
   readonly connection: AsyncConnection;
   readonly options: Options;
-  readonly isStream: boolean;
+  /** Whether the queue is a stream, or may be. It is settled before the first message is received. */
+  isStream: boolean;
   /** Whether order matters, so that a failed message waits here and not in a holding queue. */
   readonly inPlace: boolean;
   readonly prefetch: number;

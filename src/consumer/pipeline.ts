@@ -56,13 +56,15 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
     this.scheduler = new Scheduler({ batch, hasKeys: order_by !== null }, this.runner.pump);
     this.failures = new Failures(context);
     this.entryHost = {
-      streamSignal: context.isStream ? context.signal : null,
+      get streamSignal(): AbortSignal | null {
+        return context.isStream ? context.signal : null;
+      },
       takenBack: () => this.lost(),
     };
     this.suspectFrom = Math.min(Math.ceil(max_redeliveries / 4), 3);
     // If it can, this leaves a round in which the suspects ahead of the culprit get through.
     const rescueFrom = Math.max(this.suspectFrom + 1, max_redeliveries - RESCUE_ROUNDS);
-    this.rescueFrom = context.inPlace ? Infinity : Math.min(rescueFrom, max_redeliveries - 1);
+    this.rescueFrom = Math.min(rescueFrom, max_redeliveries - 1);
   }
 
   get isBusy(): boolean {
@@ -243,7 +245,7 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
   }
 
   private isAtRisk({ delivery }: Entry): boolean {
-    return redeliveries(delivery) >= this.rescueFrom;
+    return !this.context.inPlace && redeliveries(delivery) >= this.rescueFrom;
   }
 
   /** Sends a message through a holding queue, from which it comes back with no redeliveries. */

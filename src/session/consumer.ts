@@ -107,14 +107,6 @@ export class SessionConsumer {
     return this.current;
   }
 
-  get queueType(): 'stream' | 'undecided' | 'other' {
-    return this.kind.isStream ? 'stream' : this.kind.mayRequeue ? 'other' : 'undecided';
-  }
-
-  get isSingleActive(): boolean {
-    return this.kind.isSingleActive;
-  }
-
   get tag(): string {
     return this.consume.consumer_tag;
   }

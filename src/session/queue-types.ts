@@ -44,7 +44,7 @@ export class QueueTypes {
   }
 
   /** Whether `consume` is known to read a stream. */
-  readsStream(consume: Basic.Consume): boolean {
+  readsStream(consume: Pick<Basic.Consume, 'queue' | 'arguments'>): boolean {
     return (
       valueOf(consume.arguments, STREAM_OFFSET) !== undefined || this.streams.has(consume.queue)
     );

@@ -6,7 +6,7 @@ import {
 } from '../base/exceptions.js';
 import { checkTransition, type After, type Transitions } from '../base/state-machine.js';
 import { TimerQueue } from '../base/timer-queue.js';
-import { countDown, type Caller, type Waiter } from '../base/waiter.js';
+import { countDown, type Waiter } from '../base/waiter.js';
 import { writeMethodFrame } from '../codec/encode.js';
 import type { AMQPMethod } from '../codec/method.js';
 import { Channel, Connection } from '../codec/spec.js';
@@ -254,10 +254,6 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     // During an outage there is nothing to update: the next login is what counts.
     if (this.core?.isLoggedIn) this.core.updateSecret(method, waiter);
     else waiter.resolve(undefined);
-  }
-
-  askIsStream(queue: string, channel: SessionChannel, caller: Caller<boolean>): void {
-    this.queueTypes.isStream(queue, channel, caller);
   }
 
   /** Closes the channels first, so that the broker's refusal of their last calls comes out. */
