@@ -9,8 +9,8 @@ await channel.queue_declare({ queue: 'invoices', durable: true });
 
 for (const routing_key of ['invoices', 'nowhere']) {
   try {
-    // Without `mandatory`, the broker drops a message that has no queue, and confirms it.
-    await channel.basic_publish({ exchange: '', routing_key, body: 'an invoice', mandatory: true });
+    // On the default exchange this fails if there is no such queue. Other exchanges need `mandatory`.
+    await channel.basic_publish({ exchange: '', routing_key, body: 'an invoice' });
     console.log(`To ${routing_key}: confirmed`);
   } catch (error) {
     if (!(error instanceof pika.exceptions.UnroutableError)) throw error;
