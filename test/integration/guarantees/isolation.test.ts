@@ -215,7 +215,7 @@ describeBothApis((api) => {
 });
 
 test.for<[string, (channel: AsyncChannel, queue: string) => Promise<unknown>]>([
-  ['a publish', (channel) => channel.basic_publish('', 'nowhere', '')],
+  ['a publish', (channel) => channel.basic_publish('amq.direct', 'nowhere', '')],
   ['a request', (channel, queue) => countOf(channel, queue)],
 ])("another call's error spares a consumer whose callback has %s behind it", async ([, call]) => {
   const { channel, queue, feed, until } = await setup().outage(new Api('promise'));
