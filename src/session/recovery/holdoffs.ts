@@ -1,4 +1,5 @@
 import { isFailedRequest, isProvoked } from '../../protocol/refusals.js';
+import { STALL_TIME } from '../stall-watch.js';
 import { backOff, type RecoveryHost, type RecoveryPolicy } from './retry.js';
 
 /** The longest hold-off, as a multiple of the policy's longest pause: a minute by default. */
@@ -17,19 +18,26 @@ interface Holdoff {
  */
 export class Holdoffs {
   private readonly bySubject = new WeakMap<object, Holdoff>();
+  private readonly triedAt = new WeakMap<object, number>();
 
   constructor(
     private readonly host: RecoveryHost,
     private readonly policy: RecoveryPolicy,
   ) {}
 
+  trying(subject: object): void {
+    this.triedAt.set(subject, this.host.now());
+  }
+
   /**
    * The connection has ended with `error` while a request for `subject` awaited its answer.
-   * If that `mayBeChance`, the first time has no pause.
+   * If that `mayBeChance`, only the broker's own close counts, and the first has no pause.
    */
   connectionEnded(subject: object, error: Error, mayBeChance = false): void {
-    if (!isFailedRequest(error)) return;
     const { host, policy } = this;
+    // While any other channel is stalled too, RabbitMQ drops the socket without saying why.
+    const wasStalled = host.now() - (this.triedAt.get(subject) ?? Infinity) > STALL_TIME;
+    if (!isFailedRequest(error) && (mayBeChance || !wasStalled)) return;
     const round = (this.bySubject.get(subject)?.round ?? (mayBeChance ? -2 : -1)) + 1;
     const longer = {
       ...policy,
@@ -63,5 +71,6 @@ export class Holdoffs {
 
   succeeded(subject: object): void {
     this.bySubject.delete(subject);
+    this.triedAt.delete(subject);
   }
 }

@@ -1,13 +1,7 @@
 import { ChannelClosedByBroker, NoFreeChannels } from '../../base/exceptions.js';
 import type { AMQPMethod } from '../../codec/method.js';
 import { Exchange, Queue } from '../../codec/spec.js';
-import {
-  isFailedRequest,
-  isLocked,
-  isMissing,
-  isProvoked,
-  isTemporary,
-} from '../../protocol/refusals.js';
+import { isLocked, isMissing, isProvoked, isTemporary } from '../../protocol/refusals.js';
 import type { Script } from '../scratch-channel.js';
 import type { Holdoffs } from './holdoffs.js';
 import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
@@ -158,7 +152,7 @@ export class Replay {
       isWanted,
       run: () => this.declareQueue(record, mayExist, isWanted),
       onDelayed(error) {
-        entry.holdsCalls = isLocked(error) || (isFailedRequest(error) && entry.holdsCalls);
+        entry.holdsCalls = isLocked(error) || (!isRefusal(error) && entry.holdsCalls);
         entry.lacksBindings = true;
         entry.error = error;
       },
@@ -223,6 +217,7 @@ export class Replay {
     entry.lacksBindings = true;
     if (entry.error !== null || entry.holdsCalls || this.holdoffs.has(binding)) return;
     if (!this.topology.has(binding)) return;
+    this.holdoffs.trying(binding);
     try {
       if (isGone(yield* this.sendBind(binding)) && entry.error === null) entry.holdsCalls = true;
     } catch (error) {
@@ -283,16 +278,16 @@ export class Replay {
       task.onDelayed?.(heldOffBy);
       return;
     }
+    holdoffs.trying(task.subject);
     try {
       if (task.isWanted()) yield* task.run();
       holdoffs.succeeded(task.subject);
     } catch (thrown) {
       const error = thrown as Error;
-      const isRefusal = error instanceof ChannelClosedByBroker || error instanceof NoFreeChannels;
       const hasProvoked = this.isAlone
         ? isProvoked(error)
         : holdoffs.provokedAgain(task.subject, error);
-      if (!isRefusal && !hasProvoked) {
+      if (!isRefusal(error) && !hasProvoked) {
         // The task stays on record, for the next connection.
         holdoffs.connectionEnded(task.subject, error, this.isAlone);
         return;
@@ -310,6 +305,11 @@ export class Replay {
   private inBackground(script: () => Script): void {
     this.host.run(script, () => undefined);
   }
+}
+
+/** Whether a request has failed on a connection that goes on. */
+function isRefusal(error: Error): boolean {
+  return error instanceof ChannelClosedByBroker || error instanceof NoFreeChannels;
 }
 
 /** Sends a request. Returns the error if the broker refuses it, and throws any other. */

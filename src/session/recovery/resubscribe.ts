@@ -54,7 +54,7 @@ export class Resubscriber {
     const record = this.topology.queues.get(consume.queue);
     const isPlain = record !== undefined && !consume.exclusive && !kind.isStream;
     if (this.replay.pending.has(consume.queue)) this.check(wait);
-    else if (isPlain || consume.queue === DIRECT_REPLY_TO) lost.resubscribe();
+    else if (isPlain || consume.queue === DIRECT_REPLY_TO) this.resubscribe(lost);
     else this.decide(wait, record, yield* this.findObstacle(wait));
   }
 
@@ -84,6 +84,11 @@ export class Resubscriber {
     return wait;
   }
 
+  private resubscribe(lost: LostConsumer): void {
+    this.holdoffs.trying(lost.consumer);
+    lost.resubscribe();
+  }
+
   private check(wait: Wait): void {
     const { consumer } = wait.lost;
     this.replay.whenDeclared(consumer.consume.queue, () => {
@@ -104,6 +109,7 @@ export class Resubscriber {
     const mayBeStream =
       kind.isUnknown && !consume.no_ack && !this.topology.queues.has(consume.queue);
     const wasRefused = lastError !== null && !isMissing(lastError) && !isLocked(lastError);
+    this.holdoffs.trying(consumer);
     try {
       if (kind.isStream || mayBeStream || wasRefused) yield* kind.ask(queue);
       const consumers = yield* countConsumers(queue);
@@ -128,7 +134,7 @@ export class Resubscriber {
     const { queue } = lost.consumer.consume;
     if (lost.consumer.state.kind !== 'waiting') return;
     wait.lastError = error;
-    if (error === null) lost.resubscribe();
+    if (error === null) this.resubscribe(lost);
     else if (retries.mayHeal(error) || this.awaitsOwner(wait, error)) {
       retries.schedule(error, () => this.check(wait));
     } else if (!isGone(error)) lost.fail(error);

@@ -48,20 +48,21 @@ function cluster(republish = false) {
       world.calm(15_000);
     },
     /** Has each request that `matches` cost the connection 30 s later. Gives the pauses between. */
-    pausesOf(matches: (method: AMQPMethod) => boolean, tries: number, meanwhile: () => void) {
+    pausesOf(matches: (method: AMQPMethod) => boolean, drops: boolean, meanwhile: () => void) {
       const sentAt: number[] = [];
       const pauses: number[] = [];
       scene.settle();
       broker.stalls = (method) => matches(method) && sentAt.push(world.now()) > 0;
       remote().forceClose();
-      for (let done = 0; done < tries; done++) {
+      for (let done = 0; done < 7; done++) {
         const lostAt = world.now();
         while (sentAt.length === done && world.now() < lostAt + 60_000) world.calm(50);
         pauses.push(sentAt[done]! - lostAt);
         world.calm(30_000);
         expect(session.state.kind).toBe('open');
         meanwhile();
-        remote().forceClose(...NO_MAJORITY);
+        if (drops) remote().end();
+        else remote().forceClose(...NO_MAJORITY);
       }
       world.calm(1000);
       return pauses.slice(1);
@@ -173,7 +174,10 @@ describe('nothing is published past a queue that is not back', () => {
   });
 });
 
-describe('without a majority', () => {
+describe.each([
+  ['closes the connection', false],
+  ['drops the socket', true],
+])('without a majority, when the broker %s', (_, drops) => {
   // The longest ordinary pause is 1 s here, and a pause is from half of its ceiling to all of it.
   const CEILINGS = [1000, 2000, 4000, 8000, 12_000, 12_000];
   const expectGrowing = (pauses: number[]) =>
@@ -187,7 +191,7 @@ describe('without a majority', () => {
     ask(new Queue.Bind(0, 'q', 'e', 'key'));
     consume('q');
     const isBind = (method: AMQPMethod) => method instanceof Queue.Bind;
-    expectGrowing(pausesOf(isBind, 7, () => expect(consumersOf('q')).toBe(1)));
+    expectGrowing(pausesOf(isBind, drops, () => expect(consumersOf('q')).toBe(1)));
     broker.bindings.clear();
     heal();
     expect([broker.bindings.size, scene.count('recovery_failed')]).toEqual([1, 0]);
@@ -204,23 +208,23 @@ describe('without a majority', () => {
     consume('q', 'other', session.addChannel(null, 'confirm'));
     const isConsume = (method: AMQPMethod) =>
       method instanceof Basic.Consume && isOnDeadNode(method);
-    expectGrowing(pausesOf(isConsume, 7, () => expect(consumersOf('q')).toBe(1)));
+    expectGrowing(pausesOf(isConsume, drops, () => expect(consumersOf('q')).toBe(1)));
     heal();
     expect([consumersOf('dead'), ends]).toEqual([1, []]);
   });
+});
 
-  test('a close that something else provoked is not blamed on what has stalled', () => {
-    const { world, session, ask, consume, recoverWith, heal, remote, ...scene } = cluster();
-    ask(durable('dead'));
-    consume('q');
-    recoverWith((method) => isOnDeadNode(method) || method instanceof Basic.Consume, 5000);
-    expect(session.state.kind).toBe('open');
-    remote().forceClose(540, 'NOT_IMPLEMENTED - basic.nack');
-    world.calm(100);
-    heal();
-    expect([world.topology.queues.has('dead'), scene.consumersOf('q')]).toEqual([true, 1]);
-    expect([scene.ends, scene.count('recovery_failed')]).toEqual([[], 0]);
-  });
+test('a close that something else provoked is not blamed on what has stalled', () => {
+  const { world, session, ask, consume, recoverWith, heal, remote, ...scene } = cluster();
+  ask(durable('dead'));
+  consume('q');
+  recoverWith((method) => isOnDeadNode(method) || method instanceof Basic.Consume, 5000);
+  expect(session.state.kind).toBe('open');
+  remote().forceClose(540, 'NOT_IMPLEMENTED - basic.nack');
+  world.calm(100);
+  heal();
+  expect([world.topology.queues.has('dead'), scene.consumersOf('q')]).toEqual([true, 1]);
+  expect([scene.ends, scene.count('recovery_failed')]).toEqual([[], 0]);
 });
 
 describe('a stream coordinator that is away', () => {
