@@ -1,11 +1,15 @@
 // Builds dist/. With --no-types it leaves the declarations as they are.
 //
-//   dist/node     CommonJS, which `require` and `import` both load, so each class exists once
+//   dist/node     CommonJS, which `require` and `import` both load, so each class exists once.
+//                 It has source maps
 //   dist/esm      ES modules, for bundlers
 //   dist/browser  ES modules on the `buffer` package, with each x.browser.ts in place of x.ts
-//   dist/types    declarations
+//   dist/types    the declarations that the entries reach
 //
 // The library is scope-hoisted into one file, or three in dist/node. Entries only name its exports.
+//
+// package.json runs this as `postprepare` and `prepack`. That builds a checkout, a git dependency and
+// a tarball, as `prepare` would, but npm warns about `prepare` when the tarball is installed.
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
@@ -17,6 +21,7 @@ import './embed-worker.mjs';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const manifest = JSON.parse(fs.readFileSync(join(root, 'package.json'), 'utf8'));
+const require = createRequire(import.meta.url);
 const COMMONJS = '{ "type": "commonjs" }\n';
 
 const SHARED_ENTRIES = { codec: 'codec/index', otel: 'otel/index' };
@@ -37,6 +42,58 @@ const ON_DEMAND = ['lossless-json', 'node:zlib'];
 
 const sourceOf = (entry) => join(root, 'src', `${entry}.ts`);
 
+/** Stands in for each {@link ON_DEMAND} module with functions that load it when they are called. */
+const loadOnDemand = {
+  name: 'load-on-demand',
+  resolveId: (id, importer, { kind }) =>
+    ON_DEMAND.includes(id) && kind === 'import-statement' ? `\0late:${id}` : null,
+  load(standIn) {
+    const id = ON_DEMAND.find((one) => standIn === `\0late:${one}`);
+    if (id === undefined) return null;
+    return Object.keys(require(id))
+      .filter((name) => /^[a-z]/.test(name) && typeof require(id)[name] === 'function')
+      .map((name) => `export const ${name} = (...args) => require('${id}').${name}(...args);`)
+      .join('\n');
+  },
+};
+
+/**
+ * The compiler's helpers come from tslib, as `importHelpers` asks, but rolldown would bring its own.
+ * So TypeScript compiles each file that needs one, which at ES2022 is a file with `using`.
+ */
+const helpersFromTslib = {
+  name: 'helpers-from-tslib',
+  transform: {
+    filter: { id: /(?<!\.generated)\.ts$/, code: /^\s*(await )?using \w+ =/m },
+    handler(source, fileName) {
+      const { config } = require('typescript').readConfigFile(join(root, 'tsconfig.json'), (file) =>
+        fs.readFileSync(file, 'utf8'),
+      );
+      const output = { module: 'ESNext', moduleResolution: 'Bundler', sourceMap: true };
+      const { outputText, sourceMapText } = require('typescript').transpileModule(source, {
+        fileName,
+        compilerOptions: { ...config.compilerOptions, ...output },
+      });
+      return { code: outputText, map: sourceMapText };
+    },
+  },
+  buildEnd() {
+    const helper = [...this.getModuleIds()].find((id) => id.includes('@oxc-project'));
+    if (helper) this.error(`${helper} is one of rolldown's helpers, and not tslib's`);
+  },
+};
+
+/**
+ * Replaces a pattern in the bundler's output, and fails the build if it matches nothing. A patch
+ * must move no line of ours, or the source maps would be wrong.
+ */
+function patch(chunks, pattern, replacement) {
+  if (chunks.every(({ code }) => code.search(pattern) < 0)) {
+    throw new Error(`The bundler's output no longer has ${pattern}`);
+  }
+  for (const chunk of chunks) chunk.code = chunk.code.replaceAll(pattern, replacement);
+}
+
 /** Bundles the entries, and returns the chunks. */
 async function bundle(entries, platform, format) {
   const external = [...Object.keys(manifest.peerDependencies), ...ON_DEMAND];
@@ -47,6 +104,8 @@ async function bundle(entries, platform, format) {
     transform: { target: 'es2022' },
     preserveEntrySignatures: 'strict',
     plugins: [
+      helpersFromTslib,
+      format === 'cjs' && loadOnDemand,
       {
         name: 'externals',
         resolveId(id, importer) {
@@ -61,11 +120,6 @@ async function bundle(entries, platform, format) {
           return id.startsWith('node:') || external.includes(id) ? { id, external: true } : null;
         },
       },
-      {
-        // Rolldown's namespace helper would export what other libraries add to Object.prototype.
-        name: 'own-keys',
-        renderChunk: (code) => code.replace('(var name in all)', '(var name of Object.keys(all))'),
-      },
     ],
     onLog: (level, log, report) => report(log.code === 'UNRESOLVED_IMPORT' ? 'error' : level, log),
   });
@@ -78,13 +132,30 @@ async function bundle(entries, platform, format) {
     keepNames: true,
     minifyInternalExports: false,
     comments: { jsdoc: false },
+    sourcemap: format === 'cjs',
+    sourcemapExcludeSources: true,
+    // node_modules may be a link to anywhere on this machine.
+    sourcemapPathTransform: (path) => path.replace(/^.*(?=node_modules)/, '../../'),
+    dir: join(root, 'dist/node'),
     chunkFileNames: '[name].js',
     codeSplitting: {
       groups: format === 'cjs' ? NODE_PARTS : [LIBRARY],
     },
   });
   await build.close();
-  return output;
+  const chunks = output
+    .filter(({ type }) => type === 'chunk')
+    .map(({ name, fileName, isEntry, exports, code, map }) => ({
+      name,
+      fileName,
+      isEntry,
+      exports,
+      code,
+      map,
+    }));
+  // Rolldown's namespace helper would export what other libraries add to Object.prototype.
+  patch(chunks, /\(var name in all\)/g, '(var name of Object.keys(all))');
+  return chunks;
 }
 
 function moduleFiles(chunks) {
@@ -95,35 +166,12 @@ function moduleFiles(chunks) {
   });
 }
 
-/**
- * Takes the helper for `import()` from tslib, as `importHelpers` asks and rolldown does not. ES2022
- * needs no other. tslib defines its helpers as globals, so it is loaded only when one is called.
- */
-function withTslib(code) {
-  return code.replaceAll(
-    /require_rolldown_runtime\.__toESM\((require\("[^"]+"\))(, 1)?\)/g,
-    'require("tslib").__importStar($1)',
-  );
-}
-
-/** Moves the `require` of each {@link ON_DEMAND} module from the top of a file to where it is used. */
-function withLateRequires(code) {
-  return ON_DEMAND.reduce((text, id) => {
-    const call = `require("${id}")`;
-    const name = id.replaceAll(/\W/g, '_');
-    return text.replace(`let ${name} = ${call};\n`, '').replaceAll(`${name}.`, `${call}.`);
-  }, code);
-}
-
 /** Rolldown exports through getters, which slow calls between files. No export changes after loading. */
-function withPlainExports(code) {
-  return code.replaceAll(
-    /^Object\.defineProperty\(exports, "([\w$]+)", \{\s+enumerable: true,\s+get: function\(\) \{\s+return ([\w$.]+);\s+\}\s+\}\);/gm,
-    'exports.$1 = $2;',
-  );
-}
+const EXPORTED_GETTER =
+  /^Object\.defineProperty\(exports, "([\w$]+)", \{\s+enumerable: true,\s+get: function\(\) \{\s+return ([\w$.]+);\s+\}\s+\}\);/gm;
 
 function commonJsFiles(chunks) {
+  patch(chunks, EXPORTED_GETTER, 'exports.$1 = $2;');
   const wrappers = chunks
     .filter((chunk) => chunk.isEntry)
     .map(({ name, exports }) => [
@@ -132,9 +180,9 @@ function commonJsFiles(chunks) {
         `export const { ${exports.join(', ')} } = entry;\n` +
         (name === 'index' ? 'export default entry;\n' : ''),
     ]);
-  const files = chunks.map(({ fileName, code }) => [
-    fileName,
-    withPlainExports(withTslib(withLateRequires(code))),
+  const files = chunks.flatMap(({ fileName, code, map }) => [
+    [fileName, code],
+    ...(map ? [[`${fileName}.map`, map.toString()]] : []),
   ]);
   return [...files, ...wrappers, ['package.json', COMMONJS]];
 }
@@ -146,20 +194,34 @@ function filesUnder(folder) {
     .map((path) => path.replaceAll('\\', '/'));
 }
 
+/** Reads the entries' declarations from a folder, and those that they import. */
+function reachedDeclarations(folder, entries) {
+  const paths = new Set(entries.map((entry) => `${entry}.d.ts`));
+  const files = new Map();
+  for (const path of paths) {
+    files.set(path, fs.readFileSync(join(folder, path), 'utf8'));
+    for (const { fileName } of require('typescript').preProcessFile(files.get(path))
+      .importedFiles) {
+      if (!fileName.startsWith('.')) continue;
+      paths.add(posix.join(posix.dirname(path), fileName.replace(/\.js$/, '.d.ts')));
+    }
+  }
+  return files;
+}
+
 function declarationFiles() {
   const folder = fs.mkdtempSync(join(tmpdir(), 'pika-ts-types-'));
   try {
-    const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+    const tsc = require.resolve('typescript/bin/tsc');
     const flags = '--noEmit false --declaration --emitDeclarationOnly --rootDir src'.split(' ');
     const { status } = spawnSync(process.execPath, [tsc, ...flags, '--outDir', folder], {
       cwd: root,
       stdio: 'inherit',
     });
     if (status !== 0) throw new Error('src/ has type errors; --no-types builds in spite of them');
-    const files = new Map(
-      filesUnder(folder).map((path) => [path, fs.readFileSync(join(folder, path), 'utf8')]),
-    );
-    for (const entry of new Set([NODE_ENTRIES, BROWSER_ENTRIES].flatMap(Object.values))) {
+    const entries = [...new Set([NODE_ENTRIES, BROWSER_ENTRIES].flatMap(Object.values))];
+    const files = reachedDeclarations(folder, entries);
+    for (const entry of entries) {
       // A project need not list Node's types for ours to find Buffer.
       files.set(`${entry}.d.ts`, `/// <reference types="node" />\n${files.get(`${entry}.d.ts`)}`);
       const from = `from './${posix.basename(entry)}.js';\n`;

@@ -1,8 +1,8 @@
-import { cpSync, readdirSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { describe, test } from 'vitest';
-import { freshVhost } from '../support/broker.js';
+import { freshVhost, tls } from '../support/broker.js';
 import { ROOT, runCommand, runFile } from '../support/child.js';
 import { NODES } from './support/places.js';
 import { emptyFolder, expectRoundTrip, project } from './support/project.js';
@@ -28,6 +28,25 @@ describe.concurrent.for(Object.entries(NODES))('on the %s Node', ([, node]) => {
       context,
     }).succeeded();
     context.expect(JSON.parse(output)).toEqual({ started: [], added: [], packages: ['pika-ts'] });
+  });
+
+  test('an amqps:// connect adds no globals', async (context) => {
+    const env = { AMQPS_URL: (await freshVhost(context)).tls_url, CA: tls.ca };
+    const args = ['tls-globals.cjs'];
+    const output = await runCommand(node, { args, cwd: project, env, context }).succeeded();
+    context.expect(JSON.parse(output)).toEqual([]);
+  });
+
+  test('with source maps on, a stack names the source file and line', async (context) => {
+    const args = [
+      '--enable-source-maps',
+      '--eval',
+      "new (require('pika-ts').URLParameters)('ftp://x')",
+    ];
+    const { stderr } = await runCommand(node, { args, cwd: project, context }).exited;
+    const [, file, line] = stderr.match(/^ +at .*pika-ts\/(src\/[\w/-]+\.ts):(\d+)/m)!;
+    const source = readFileSync(join(ROOT, file!), 'utf8').split('\n');
+    context.expect(source[Number(line) - 1]).toContain('new ');
   });
 });
 
