@@ -52,6 +52,16 @@ test.concurrent(
   (context) => runWorkQueue(project, context),
 );
 
+test.concurrent('installing the tarball draws no warning', async (context) => {
+  const cwd = emptyFolder(context);
+  writeFileSync(join(cwd, 'package.json'), '{ "private": true }');
+  const args = [...INSTALL, '--loglevel=warn', tarball];
+  const npm = runCommand('npm', { args, cwd, context });
+  await npm.succeeded();
+  // Other warnings, as of this machine's npm settings, are not the package's.
+  context.expect(npm.stderr).not.toMatch(/script|pika-ts/i);
+});
+
 test.concurrent('publint finds nothing', async (context) => {
   const args = ['run', tarball, '--strict'];
   const output = await runCommand('node_modules/.bin/publint', { args, context }).succeeded();
