@@ -60,6 +60,7 @@ export class AsyncConnection
   readonly #adapter: AsyncAdapter;
   readonly #drains: Drains;
   readonly #unwatchExit: () => void;
+  #presumesArrival = (): boolean => false;
   #isInBackground = false;
   #hasBegunDrain = false;
 
@@ -211,6 +212,30 @@ export class AsyncConnection
     return new AsyncChannel(this, this.adapter, this.#drains, channel);
   }
 
+  /**
+   * The parameters of the host that it is connected to.
+   * @internal
+   */
+  get place(): ConnectionParameters {
+    return this.adapter.place;
+  }
+
+  /**
+   * Whether it is open and not blocked, and the socket has taken all its output.
+   * @internal
+   */
+  get hasWrittenAll(): boolean {
+    return this.state === 'open' && this.adapter.session.core?.outbox.buffered === 0;
+  }
+
+  /**
+   * Has the check at exit pass over publishes without confirms, if `condition` holds then.
+   * @internal
+   */
+  presumeArrivalWhen(condition: () => boolean): void {
+    this.#presumesArrival = condition;
+  }
+
   /** @internal */
   protected addTimer(at: number, callback: () => unknown): QueuedTimer {
     return this.adapter.pumping.addTimer(at, callback);
@@ -252,8 +277,9 @@ export class AsyncConnection
     this.adapter.hangUp([]);
     const lost = 'published messages may have been lost at exit.';
     if (refusal !== undefined) return `${lost} ${String(refusal)}`;
-    if (unconfirmed + unanswered > 0) {
-      return `${lost} The broker had not answered for ${unconfirmed + unanswered}. Await close() first.`;
+    const inDoubt = unconfirmed + (this.#presumesArrival() ? 0 : unanswered);
+    if (inDoubt > 0) {
+      return `${lost} The broker had not answered for ${inDoubt}. Await close() first.`;
     }
     const hasLostItsWork = ranOutOfWork && isUnheard && session.recovery !== null;
     return hasLostItsWork
@@ -380,7 +406,7 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
   }
 
   /** @internal */
-  protected publish(
+  protected sendMessage(
     publication: Publication,
     timeout: number | null,
     signal: AbortSignal | null,

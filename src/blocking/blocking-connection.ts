@@ -286,7 +286,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
   }
 
   /** @internal */
-  protected publish(publication: Publication, timeout: number | null): void {
+  protected sendMessage(publication: Publication, timeout: number | null): void {
     const { adapter, channel } = this;
     adapter.catchUp();
     // A loop of unconfirmed publishes may never wait, so Ctrl+C is checked for here. Inside a

@@ -8,6 +8,7 @@
 import { ConsumerCancelled, MethodNotImplemented } from '../base/exceptions.js';
 import { inspectAsString } from '../base/inspect.js';
 import type { Bound } from '../base/keywords.js';
+import { defineOldMethods } from '../base/old-spellings.js';
 import { withUnboundHint } from '../base/unbound-method.js';
 import { countDown } from '../base/waiter.js';
 import { Method } from '../codec/frame.js';
@@ -99,7 +100,11 @@ export abstract class BaseChannel<A extends Api> {
   protected readonly channel: SessionChannel;
   readonly #cancelCallbacks: ((frame: Method<Basic.Cancel>) => unknown)[] = [];
 
+  /** pika 0.x's name for {@link basic_publish}. */
+  declare publish: BaseChannel<A>['basic_publish'];
+
   static {
+    defineOldMethods(this.prototype);
     inspectAsString(this.prototype);
   }
 
@@ -479,19 +484,19 @@ export abstract class BaseChannel<A extends Api> {
     routing_key: string,
     body: Body,
     properties: PropertiesInput<TableInput> | null | undefined,
-    mandatory: boolean | Keywords<A, Pick<PublishKeywords, 'mandatory'>> | undefined,
-    keywords?: Keywords<A>,
+    mandatory: boolean | Keywords<A, Pick<PublishKeywords, 'mandatory' | 'immediate'>> | undefined,
+    keywords?: Keywords<A, Pick<PublishKeywords, 'immediate'>> | false,
   ): Answer<A, void>;
   basic_publish(...args: unknown[]): unknown {
     try {
       const usual = tracing.tracer === null ? signatures.usualPublication(args) : null;
-      if (usual !== null) return this.publish(usual, usual.timeout, null);
+      if (usual !== null) return this.sendMessage(usual, usual.timeout, null);
       const values = this.adapter.binderOf(signatures.BASIC_PUBLISH).arrange(args);
       const publication = signatures.publicationOf(values);
       const { timeout } = publication;
       const signal = values[7] === undefined ? null : signalCheck(values[7], 'signal');
       return tracing.tracer === null
-        ? this.publish(publication, timeout, signal)
+        ? this.sendMessage(publication, timeout, signal)
         : this.#publishTraced(tracing.tracer, publication, timeout, signal);
     } catch (error) {
       return this.adapter.refuse(error);
@@ -940,7 +945,7 @@ export abstract class BaseChannel<A extends Api> {
   }
 
   /** @internal */
-  protected abstract publish(
+  protected abstract sendMessage(
     publication: Publication,
     timeout: number | null,
     signal: AbortSignal | null,
@@ -1046,7 +1051,7 @@ export abstract class BaseChannel<A extends Api> {
     signal: AbortSignal | null,
   ): unknown {
     return tracer.publish(this.adapter.place, publication, (traced) =>
-      this.publish(traced, timeout, signal),
+      this.sendMessage(traced, timeout, signal),
     );
   }
 

@@ -133,6 +133,8 @@ export interface PublishKeywords {
    * promise API for a confirmed publish to the default exchange that is not a reply.
    */
   mandatory?: boolean;
+  /** pika 0.x's last parameter, which RabbitMQ no longer supports. */
+  immediate?: false;
   /** @hidden */
   json?: undefined;
 }

@@ -18,6 +18,8 @@ export interface BridgeHost {
   readonly ioloop: IOLoop;
   /** Runs user code in the ioloop. What it throws closes the connection. */
   run(callback: () => unknown): void;
+  /** The channel has made a publish. */
+  published(): void;
   /** The channel's number is free again. */
   release(number: number): void;
 }
@@ -83,6 +85,7 @@ export class ChannelBridge {
 
   /** Announces an ack or a nack for each publish, in the order of publishing. */
   followPublish(publish: Promise<void>): void {
+    this.host.published();
     if (this.lastPublish === null) return this.follow(publish);
     const tag = ++this.lastPublish;
     const confirm = publish.then(

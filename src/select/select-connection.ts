@@ -23,6 +23,7 @@ import type { ConnectionParameters } from '../parameters/connection-parameters.j
 import { addressArgument, resolveTarget, type ConnectionTarget } from '../parameters/resolve.js';
 import { ChannelBridge, isClose, type BridgeHost } from './channel-bridge.js';
 import { invoke, IOLoop } from './io-loop.js';
+import { RecentPublishes } from './recent-publishes.js';
 import {
   optionalCallback,
   withCallback,
@@ -96,10 +97,10 @@ export class SelectChannel extends BaseSelectChannel {
 export class SelectConnection {
   /** The loop that runs the callbacks. */
   readonly ioloop: IOLoop;
-  /** A copy of the parameters. For a list, those of its first entry. */
-  readonly params: ConnectionParameters;
+  #params: ConnectionParameters;
   #state: State = { name: 'opening' };
   #connection: AsyncConnection | null = null;
+  #recentPublishes: RecentPublishes | null = null;
   readonly #connecting = new AbortController();
   readonly #channels = new Map<number, { channel: SelectChannel; bridge: ChannelBridge }>();
   readonly #callbacks: Record<Event, Set<(...args: never[]) => unknown>> = {
@@ -131,10 +132,11 @@ export class SelectConnection {
     addressArgument(args);
     const values = CONSTRUCTOR.bind(args);
     this.ioloop = values.custom_ioloop ?? new IOLoop();
-    this.params = values.parameters[0] as ConnectionParameters;
+    this.#params = values.parameters[0] as ConnectionParameters;
     this.#host = {
       ioloop: this.ioloop,
       run: (callback) => this.#run(callback),
+      published: () => this.#recentPublishes?.add(),
       release: (number) => this.#channels.delete(number),
     };
     for (const event of ['open', 'open_error', 'close'] as const) {
@@ -146,6 +148,11 @@ export class SelectConnection {
       (connection) => this.#opened(connection),
       (error: Error) => this.#run(() => this.#end('open_error', error)),
     );
+  }
+
+  /** A copy of the parameters. For a list, those of the host that answered, and until then the first. */
+  get params(): ConnectionParameters {
+    return this.#params;
   }
 
   /** Whether it is open. */
@@ -308,6 +315,8 @@ export class SelectConnection {
     const closed = (error: Error | null): void =>
       nextTurn(() => this.#run(() => this.#end(ending, error)));
     this.#connection = connection;
+    this.#params = connection.place;
+    this.#recentPublishes = new RecentPublishes(connection);
     connection.on('closed', closed);
     connection.on('channel_lost', ({ channel_number }, error) => {
       this.#channels.get(channel_number)?.bridge.closedByBroker(error);
