@@ -27,7 +27,7 @@ export type {
   Without,
 } from './client/calls.js';
 export type * from './client/channel-keywords.js';
-export type { ConnectionWithTimers, TimerId } from './client/connection-timers.js';
+export type { AddTimeout, ConnectionWithTimers, TimerId } from './client/connection-timers.js';
 export type { ConnectionEvents } from './client/events.js';
 export { Decimal } from './codec/decimal.js';
 export { DeliveryMode, ExchangeType } from './codec/enums.js';
@@ -55,10 +55,13 @@ export type {
 export type { ConsumerMessage } from './consumer/message.js';
 export type { SchemaOutput, SchemaResult, StandardSchema } from './service/schema.js';
 export type {
+  CertificateRequirement,
   ConnectionKeywords,
   ConnectionSettings,
   HeartbeatChooser,
   LaterConnectionArguments,
+  OldSSLOptions,
+  ParameterKeywords,
   TcpOptions,
 } from './parameters/connection-keywords.js';
 export { ConnectionParameters } from './parameters/connection-parameters.js';
