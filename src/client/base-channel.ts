@@ -775,8 +775,6 @@ export abstract class BaseChannel<A extends Api> {
     multiple: boolean | Pick<AckKeywords, 'multiple'> | undefined,
   ): boolean;
   basic_ack(...args: unknown[]): boolean {
-    const usual = signatures.usualDeliveryTag(args);
-    if (usual !== null) return this.settle(usual, 'ack', false, false);
     const values = signatures.BASIC_ACK.arrange(args);
     const tag = signatures.deliveryTag(values[0], 'delivery_tag');
     return this.settle(tag, 'ack', signatures.no(values[1], 'multiple'), false);

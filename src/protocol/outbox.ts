@@ -9,7 +9,6 @@ import {
   writeTextBodyFrame,
 } from '../codec/encode.js';
 import type { AMQPMethod } from '../codec/method.js';
-import { tryUsualMessage } from '../codec/usual-message.js';
 import { Writer } from '../codec/writer.js';
 import { bodySize, isMandatory, type Publication } from './publication.js';
 
@@ -75,28 +74,6 @@ export class Outbox {
 
   /** Queues all the frames of a message, or throws and queues none. */
   publish(channel: number, publication: Publication): void {
-    const { writer, frameMax } = this;
-    const { exchange, routingKey, properties, body } = publication;
-    if (typeof body !== 'string' && body.length < frameMax && !publication.persistentByDefault) {
-      this.reserve(body.length + USUAL_FRAME_SIZE);
-      if (
-        tryUsualMessage(
-          writer,
-          channel,
-          exchange,
-          routingKey,
-          isMandatory(publication),
-          properties,
-          body,
-          frameMax,
-        )
-      )
-        return;
-    }
-    this.publishAny(channel, publication);
-  }
-
-  private publishAny(channel: number, publication: Publication): void {
     const { writer, frameMax } = this;
     const { exchange, routingKey, properties, body } = publication;
     const size = bodySize(body);

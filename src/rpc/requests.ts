@@ -99,23 +99,6 @@ const CALL = waiting(
 
 /** Checks the arguments of a call. */
 export function requestOf(api: 'blocking' | 'promise', args: unknown[], timeout: number): Request {
-  const [key, content] = args;
-  // The commonest call has no keywords to bind.
-  if (
-    args.length === 2 &&
-    typeof key === 'string' &&
-    (typeof content === 'string' || content instanceof Uint8Array)
-  ) {
-    return {
-      routing_key: key,
-      exchange: '',
-      body: content,
-      properties: null,
-      timeout,
-      signal: null,
-      schema: null,
-    };
-  }
   const values = CALL[api].bind(args);
   const { body, properties } = contentOf(values, 'body');
   const { signal = null }: Limits = values;

@@ -16,7 +16,6 @@ import {
   UnsupportedAMQPFieldException,
   type FrameHandler,
 } from '../../../src/codec/index.js';
-import { tryUsualMessage } from '../../../src/codec/usual-message.js';
 import { collect, Writer } from '../../../src/codec/writer.js';
 import { chunked, seededRng } from '../../support/fuzz/index.js';
 import { bytes, methodOf, propertiesWith, SEEDED, shortText, table } from './arbitraries.js';
@@ -74,51 +73,6 @@ describe('writing', () => {
       }),
       SEEDED,
     );
-  });
-
-  test('the usual message is what the general functions write, or else nothing is written', () => {
-    const name = fc.oneof(fc.string({ maxLength: 255, size: 'max' }), shortText);
-    const properties = fc.option(propertiesWith(table));
-    const message = fc.tuple(channels, name, name, fc.boolean(), properties);
-    const limit = fc.integer({ min: 1000, max: 2000 });
-    const outcomes = new Set<boolean>();
-    fc.assert(
-      fc.property(message, bytes, limit, limit, (fields, body, room, frameMax) => {
-        const w = new Writer(Buffer.alloc(room + 3, 0xaa).subarray(3));
-        encode.writeAckFrame(w, 1, 1, false);
-        const isWritten = tryUsualMessage(w, ...fields, body, frameMax);
-        outcomes.add(isWritten);
-        const expected = collect((general) => {
-          encode.writeAckFrame(general, 1, 1, false);
-          if (!isWritten) return;
-          encode.writePublishFrames(general, ...fields, body.length, frameMax);
-          encode.writeBodyFrame(general, fields[0], body, 0, body.length);
-        });
-        assert.deepEqual(w.buffer.subarray(0, w.offset), expected);
-      }),
-      SEEDED,
-    );
-    expect(outcomes.size).toBe(2);
-  });
-
-  test.each([
-    ['a name of 256 bytes', 'k'.repeat(256), 0, 8192],
-    ['a name whose characters end in ASCII bytes', '\u0141', 0, 8192],
-    ['a header frame over frame_max', 'k', 4064, 8192],
-    ['properties that leave no room for the body', 'k', 1900, 2048],
-    ['properties that outgrow the buffer', 'k', 3000, 2048],
-  ])('%s is not the usual message', (_what, key, headerSize, room) => {
-    const w = new Writer(Buffer.alloc(room));
-    const properties = { headers: { k: Buffer.alloc(headerSize) } };
-    expect(tryUsualMessage(w, 1, '', key, false, properties, Buffer.alloc(100), 4096)).toBe(false);
-    expect(w.offset).toBe(0);
-  });
-
-  test('bad properties leave nothing of the usual message', () => {
-    const w = new Writer(Buffer.alloc(2048));
-    const attempt = () => tryUsualMessage(w, 1, '', 'k', false, { priority: -1 }, hex('01'), 4096);
-    expect(attempt).toThrow(RangeError);
-    expect(w.offset).toBe(0);
   });
 
   test('a body is taken from its own range of a larger buffer', () => {
