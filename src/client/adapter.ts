@@ -1,7 +1,6 @@
 /** A call that waits for the broker, and what each API must supply so that it can be made. */
 import { CallTimeout } from '../base/exceptions.js';
 import type { Bound } from '../base/keywords.js';
-import { explainingUnbound } from '../base/unbound-method.js';
 import type { Caller } from '../base/waiter.js';
 import { notSent, outcomeUnknown } from '../protocol/publication.js';
 import { markRecoverable } from '../protocol/refusals.js';
@@ -66,7 +65,7 @@ export function perform<A extends Api, C extends Checks, T>(
 export function callbackOf(adapter: Adapter<Api>, args: readonly unknown[]): unknown {
   const { callback } = ADD_CALLBACK.bind(args);
   adapter.checkCallback(callback, 'callback');
-  return explainingUnbound(callback);
+  return callback;
 }
 
 /** Clears up after a call that gives up, and returns the error to fail it with. */

@@ -9,7 +9,6 @@ import { ConsumerCancelled, MethodNotImplemented } from '../base/exceptions.js';
 import { inspectAsString } from '../base/inspect.js';
 import type { Bound } from '../base/keywords.js';
 import { defineOldMethods } from '../base/old-spellings.js';
-import { withUnboundHint } from '../base/unbound-method.js';
 import { countDown } from '../base/waiter.js';
 import { Method } from '../codec/frame.js';
 import type { AMQPMethod } from '../codec/method.js';
@@ -1027,15 +1026,10 @@ export abstract class BaseChannel<A extends Api> {
 
   readonly #framed = (reply: Reply): Method => new Method(this.channel.number, reply as AMQPMethod);
 
-  /** Wraps a message callback in its trace span, and explains the error of an unbound method. */
+  /** Wraps a message callback in its trace span. */
   #handlerFor(queue: string, callback: MessageCallback<this>): (delivery: Delivery) => unknown {
-    const handle = (delivery: Delivery): unknown => {
-      try {
-        return callback(this, delivery[0], delivery[1], delivery[2]);
-      } catch (error) {
-        throw withUnboundHint(error, callback);
-      }
-    };
+    const handle = (delivery: Delivery): unknown =>
+      callback(this, delivery[0], delivery[1], delivery[2]);
     const trace = (tracer: Tracer, delivery: Delivery): unknown =>
       tracer.process(this.adapter.place, queue, delivery, () => handle(delivery));
     return (delivery) => (tracing.tracer ? trace(tracing.tracer, delivery) : handle(delivery));

@@ -4,7 +4,6 @@ import { Signature } from '../base/keywords.js';
 import { defineOldMethods } from '../base/old-spellings.js';
 import { QueuedTimer } from '../base/timer-queue.js';
 import { now } from '../base/timers.js';
-import { explainingUnbound } from '../base/unbound-method.js';
 import { callbackOf } from './adapter.js';
 import { BaseConnection } from './base-connection.js';
 import type { Api, CallbackArgument } from './calls.js';
@@ -58,7 +57,7 @@ export abstract class ConnectionWithTimers<A extends Api, Channel> extends BaseC
   call_later(...args: unknown[]): unknown {
     const { delay, callback } = CALL_LATER.bind(args);
     this.adapter.checkCallback(callback, 'callback');
-    return this.#schedule(delay, explainingUnbound(callback));
+    return this.#schedule(delay, callback);
   }
 
   /** Cancels a timer from {@link call_later}, even one that is due. Harmless if it has run. */

@@ -1,4 +1,3 @@
-import { explainingUnbound } from '../base/unbound-method.js';
 import type { Connection } from '../codec/spec.js';
 
 /** What a connection reports, with the arguments that its listeners get. None needs a listener. */
@@ -83,8 +82,7 @@ export class Listeners {
     const entries = this.of(event);
     const lasting = entries.filter(({ once }) => !once);
     this.byEvent.set(event, lasting);
-    for (const { listener } of entries)
-      this.run(() => explainingUnbound(listener)(...(args as never[])));
+    for (const { listener } of entries) this.run(() => listener(...(args as never[])));
     return entries.some(isProgram);
   }
 

@@ -6,7 +6,6 @@ import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { Signature } from '../base/keywords.js';
 import { defineOldMethods } from '../base/old-spellings.js';
 import { clearTimer, nextTurn, setTimer, type Timer } from '../base/timers.js';
-import { withUnboundHint } from '../base/unbound-method.js';
 import type { CallbackArgument } from '../client/calls.js';
 import type { AddTimeout } from '../client/connection-timers.js';
 
@@ -221,18 +220,11 @@ export class IOLoop {
 }
 
 /**
- * Calls one of the program's callbacks. Ports of classes often pass a method without its object,
- * so the error for that says what to do.
+ * Calls one of the program's callbacks, whose parameters the public overloads have checked.
  * @internal
  */
 export function invoke(callback: (...args: never[]) => unknown, ...args: unknown[]): unknown {
-  const explain = (error: unknown): never => rethrow(withUnboundHint(error, callback));
-  try {
-    const result = callback(...(args as never[]));
-    return isThenable(result) ? result.then(undefined, explain) : result;
-  } catch (error) {
-    return explain(error);
-  }
+  return callback(...(args as never[]));
 }
 
 function rethrow(error: unknown): never {

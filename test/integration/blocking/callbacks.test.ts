@@ -55,17 +55,6 @@ describe.concurrent('a TypeError points to connect()', () => {
   });
 });
 
-test.concurrent('an unbound method as a callback fails with a hint', async (context) => {
-  const child = (await setup(context).programQueue(['1'])).run(`${open()}
-    const consumer = new (class { count = 0; on_message() { this.count++; } })();
-    channel.basic_consume(queue, consumer.on_message);
-    console.log(attempt(() => channel.start_consuming()).message);
-    connection.call_later(0, consumer.on_message);
-    console.log(attempt(() => connection.sleep(600)).message);`);
-  const failure = ['TypeError', expect.stringMatching(/reading 'count'.*\.bind\(this\)/)];
-  expect(lines(await child.succeeded())).toEqual([...failure, ...failure]);
-});
-
 test.concurrent('callbacks and listeners start from a clean async context', async (context) => {
   const child = (await setup(context).programQueue(['1', '2'])).run(`
     const storage = new (await import('node:async_hooks')).AsyncLocalStorage();

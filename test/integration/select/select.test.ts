@@ -243,18 +243,6 @@ test('basic_qos(10) is named as the mistake', async () => {
   expect(reason.message).toContain('prefetch_count: 10');
 });
 
-test('an unbound method as a callback is named as the mistake', async () => {
-  captureWarnings();
-  class Client {
-    count = 0;
-    opened() {
-      this.count++;
-    }
-  }
-  const reason = await play(new Client().opened);
-  expect(reason.message).toContain('bind');
-});
-
 test("the program's own SIGINT listener takes the place of KeyboardInterrupt", async () => {
   const child = runScript(`
     import * as pika from 'pika-ts';
