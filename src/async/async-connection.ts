@@ -4,7 +4,7 @@ import { ChannelWrongStateError, ConnectionOpenAborted } from '../base/exception
 import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type { QueuedTimer } from '../base/timer-queue.js';
 import { perform, type Call } from '../client/adapter.js';
-import { BaseChannel, type ConsumeOptions } from '../client/base-channel.js';
+import { BaseChannel } from '../client/base-channel.js';
 import {
   signalCheck,
   timeoutCheck,
@@ -19,6 +19,7 @@ import {
   SLEEP_CHECKS,
 } from '../client/connection-timers.js';
 import type { Platform } from '../client/platform.js';
+import { consumeRequest, type ConsumeOptions } from '../client/receiving.js';
 import * as signatures from '../client/signatures.js';
 import type { ConnectionParameters } from '../parameters/connection-parameters.js';
 import { addressArgument, resolveTarget, type ConnectionKeywords } from '../parameters/resolve.js';
@@ -452,7 +453,7 @@ export class AsyncChannel extends BaseChannel<'promise'> implements AsyncDisposa
     return {
       adapter: this.adapter,
       channel: this.channel,
-      request: this.consumeRequest(values, isDirect && values.auto_ack),
+      request: consumeRequest(this.channel, values, isDirect && values.auto_ack),
       prefetch: values.prefetch,
       autoAck: values.auto_ack,
       concurrency,

@@ -11,7 +11,7 @@ import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
 import type { QueuedTimer } from '../base/timer-queue.js';
 import type { Failure } from '../base/waiter.js';
 import { publishOutcome } from '../client/adapter.js';
-import { BaseChannel, type ConsumeOptions } from '../client/base-channel.js';
+import { BaseChannel } from '../client/base-channel.js';
 import { waiting, type TimeoutKeyword } from '../client/calls.js';
 import type { Inactivity } from '../client/channel-keywords.js';
 import {
@@ -20,6 +20,7 @@ import {
   SLEEP_CHECKS,
 } from '../client/connection-timers.js';
 import { nodePlatform } from '../client/node-platform.js';
+import { consumeRequest, type ConsumeOptions } from '../client/receiving.js';
 import * as signatures from '../client/signatures.js';
 import { tracing } from '../client/tracing.js';
 import {
@@ -343,7 +344,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     handle: (delivery: Delivery) => unknown,
   ): SessionConsumer {
     const { adapter, channel } = this;
-    const request = this.consumeRequest(values, values.auto_ack);
+    const request = consumeRequest(this.channel, values, values.auto_ack);
     const cancelled = (error: Error): boolean => this.announceCancel(consumer, error, runListener);
     const message = (delivery: Delivery): unknown => {
       const result = handle(delivery);
@@ -416,7 +417,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     const sink = new LoopSink(
       adapter,
       channel,
-      this.consumeRequest(values, values.auto_ack),
+      consumeRequest(this.channel, values, values.auto_ack),
       values.prefetch,
     );
     const call = adapter.begin<undefined>('consume');

@@ -14,7 +14,7 @@ import { Method } from '../codec/frame.js';
 import type { AMQPMethod } from '../codec/method.js';
 import type { PropertiesInput } from '../codec/properties.js';
 import { Basic, Channel, Confirm, Exchange, Queue, Tx } from '../codec/spec.js';
-import type { FieldTable, QueueArguments, TableInput } from '../codec/table.js';
+import type { QueueArguments, TableInput } from '../codec/table.js';
 import type { Settlement } from '../protocol/ack-ledger.js';
 import type { Reply } from '../protocol/channel-core.js';
 import type { Publication } from '../protocol/publication.js';
@@ -59,18 +59,9 @@ import type {
   ReturnCallback,
 } from './channel-keywords.js';
 import { ChannelInternals } from './internals.js';
+import { get, type ConsumeOptions } from './receiving.js';
 import * as signatures from './signatures.js';
 import { tracing, type Tracer } from './tracing.js';
-
-/** The checked arguments that every kind of consumer has. */
-export interface ConsumeOptions {
-  readonly queue: string;
-  readonly auto_ack: boolean;
-  readonly exclusive: boolean;
-  readonly consumer_tag: string | null;
-  readonly arguments: FieldTable | null;
-  readonly prefetch: number | null;
-}
 
 /** The methods of a channel that manage exchanges, queues and bindings. */
 export type DeclaringChannel<A extends Api> = Pick<
@@ -747,19 +738,8 @@ export abstract class BaseChannel<A extends Api> {
     keywords: Keywords<A> | undefined,
   ): Answer<A, GetResult>;
   basic_get(...args: unknown[]): unknown {
-    return this.#perform(signatures.BASIC_GET, args, ({ queue, auto_ack, timeout }, call) => {
-      // A timeout or a reconnect could drop the reply, and with it a no-ack message. Such a call
-      // therefore asks for manual acks, and acks when it returns the message.
-      const { defaultTimeout, session } = this.adapter;
-      const mayGiveUp = (timeout ?? defaultTimeout) < Infinity || session.recovers;
-      const noAck = auto_ack && !mayGiveUp;
-      const handOver = (reply: Reply): GetResult => {
-        if (!Array.isArray(reply)) return [null, null, null];
-        session.replyAddresses.add(reply[1].reply_to);
-        if (auto_ack && !noAck) this.channel.deliveries.autoAck(reply[0].delivery_tag);
-        return reply;
-      };
-      this.channel.request(new Basic.Get(0, queue, noAck), call.returning(handOver));
+    return this.#perform(signatures.BASIC_GET, args, (values, call) => {
+      get(this.adapter, this.channel, values, call);
     });
   }
 
@@ -970,15 +950,6 @@ export abstract class BaseChannel<A extends Api> {
   protected abstract loopConsumers(): SessionConsumer[];
 
   // What both APIs use
-
-  /** @internal */
-  protected consumeRequest(values: ConsumeOptions, noAck: boolean): Basic.Consume {
-    // The tag need only be unique on this channel.
-    const random = Array.from({ length: 32 }, () => Math.floor(Math.random() * 16).toString(16));
-    const tag = values.consumer_tag || `ctag${this.channel.number}.${random.join('')}`;
-    const { queue, exclusive } = values;
-    return new Basic.Consume(0, queue, tag, false, noAck, exclusive, false, values.arguments);
-  }
 
   /**
    * Calls the cancel callbacks through `run`, if `error` says that the broker cancelled the consumer.
