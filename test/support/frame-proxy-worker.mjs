@@ -8,6 +8,7 @@ const sockets = new Set();
 let client;
 let refusal = null;
 let insertion = null;
+let stalledQueue = null;
 let notFoundText = null;
 let dropsArguments = false;
 let starvesNextConsumer = false;
@@ -17,6 +18,7 @@ const commands = {
   send: (bytes) => void client.write(bytes),
   sendAfter: (name, bytes) => void (insertion = { name, bytes }),
   refuse: (wanted) => void (refusal = wanted),
+  stallQueue: (queue) => void (stalledQueue = queue),
   rewordNotFound: (text) => void (notFoundText = text),
   dropConsumeArguments: () => void (dropsArguments = true),
   starveNextConsumer: () => void (starvesNextConsumer = true),
@@ -46,6 +48,7 @@ function serve(socket) {
 
   relay(socket, broker, ({ channel_number: channel, method }) => {
     sent.push({ ...method, name: method.NAME, channel });
+    if (method.queue === stalledQueue) return [];
     if (dropsArguments && method instanceof spec.Basic.Consume) method.arguments = {};
     if (starvesNextConsumer && method instanceof spec.Basic.Consume) {
       starvesNextConsumer = false;

@@ -43,6 +43,9 @@ export async function startFrameProxy(target: string, context = { onTestFinished
     refuse: (name: string, code: number, text: string, times = 1) =>
       command('refuse', { name, code, text, times }),
 
+    /** Leaves every request for `queue` unanswered, as RabbitMQ 4 does while its node is down. */
+    stallQueue: (queue: string | null) => command('stallQueue', queue),
+
     /** Replaces the text of every 404 from now on. */
     rewordNotFound: (text: string) => command('rewordNotFound', text),
 
