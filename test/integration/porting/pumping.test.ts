@@ -161,6 +161,40 @@ test('a timer holds callbacks for only 30 s, in case a running one waits for ano
   }
 });
 
+test('a timer that awaits a delivery holds its callback for only 30 s, and warns', async () => {
+  const { connection, channel, queueOf } = await open({ heartbeat: 0 });
+  const queue = await queueOf();
+  const [published, delivered, later] = [gate(), gate(), gate()];
+  const warn = vi.fn();
+  process.on('warning', warn);
+  const log: string[] = [];
+  await channel.basic_consume(queue, () => (log.push('message'), delivered.open()), true);
+
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+  try {
+    connection.call_later(0, async () => {
+      await channel.basic_publish('', queue, '');
+      await channel.queue_declare({ queue, passive: true });
+      published.open();
+      await delivered;
+      log.push('timer');
+    });
+    connection.call_later(0, () => (log.push('later timer'), later.open()));
+    await vi.advanceTimersByTimeAsync(1);
+    await published;
+    while (connection.stats().delivered === 0) await setImmediate();
+    await vi.advanceTimersByTimeAsync(29_000);
+    expect(log).toEqual([]);
+    await vi.advanceTimersByTimeAsync(2000);
+    await later;
+    expect(log).toEqual(['message', 'timer', 'later timer']);
+    expect(warn).toHaveBeenCalledWith(expect.objectContaining({ code: 'PIKA_SLOW_TIMER' }));
+  } finally {
+    vi.useRealTimers();
+    process.off('warning', warn);
+  }
+});
+
 test("a consumer's error goes to the program's pumping call, and not to a callback's", async () => {
   const { connection, channel, queueOf } = await open();
   const [sleeping, failing] = [await queueOf(), await queueOf()];

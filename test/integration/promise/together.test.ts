@@ -117,7 +117,7 @@ describe.concurrent('serve_forever() resolves', () => {
     const stage = setup(t);
     const { proxy, connection } = await stage.openThroughProxy({ heartbeat: 0 });
     const consumer = await Consumer.start(connection, await stage.queue(), () => {});
-    proxy.blackhole();
+    proxy.black_hole();
     const drained = connection.drain();
     await until(() => !connection.is_open);
     proxy.reset();

@@ -25,7 +25,8 @@ test(
       }
     }
     const outcomes = ['ack timeout', 'dead-lettered', 'drained', 'threw', 'killed by a message'];
-    expect([...happened]).toEqual(expect.arrayContaining([...FAULTS, ...outcomes]));
+    const habits = ['pause', 'overlapping next()'];
+    expect([...happened]).toEqual(expect.arrayContaining([...FAULTS, ...outcomes, ...habits]));
   },
 );
 

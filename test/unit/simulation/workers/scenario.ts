@@ -32,6 +32,11 @@ export interface Scenario {
   /** Set with `basic_qos`, or `null` for the library's default. */
   prefetch: number | null;
   behaviours: Behaviour[];
+  /** How many consumers share each worker's connection. */
+  consumerCount: number;
+  hasTimers: boolean;
+  /** Whether a `Consumer` is paused now and then, or a loop calls `next()` again when it is slow. */
+  isRestless: boolean;
 }
 
 export function chooseScenario(rng: Rng): Scenario {
@@ -73,5 +78,9 @@ export function chooseScenario(rng: Rng): Scenario {
     concurrency: isShared && style !== 'loop' ? pick([1, 1, 3], rng) : 1,
     prefetch: queue === 'single active' && rng(2) === 0 ? 5 : null,
     behaviours,
+    // A suspect runs alone only within its own consumer.
+    consumerCount: isShared && !behaviours.includes('kills') ? 1 + rng(2) : 1,
+    hasTimers: rng(2) === 0,
+    isRestless: rng(2) === 0,
   };
 }

@@ -233,10 +233,11 @@ class Run implements Surroundings {
   }
 
   private areSubscribed() {
-    const subscribed = [...this.workers].filter((worker) =>
-      channelsOf(worker).some(({ consumers }) => consumers.size > 0),
-    );
-    return subscribed.length === this.scenario.workerCount;
+    const { workerCount, consumerCount } = this.scenario;
+    const subscribed = [...this.workers]
+      .flatMap(channelsOf)
+      .filter(({ consumers }) => consumers.size > 0);
+    return subscribed.length === workerCount * consumerCount;
   }
 
   private heldBy(worker: Worker) {

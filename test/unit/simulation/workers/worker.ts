@@ -4,6 +4,7 @@ import type { AsyncChannel, AsyncConnection } from '../../../../src/index.js';
 import type { Entry, Ledger } from './ledger.js';
 import { Process, type Network } from './process.js';
 import { ACK_TIMEOUT, QUEUE, RESULTS, type Scenario } from './scenario.js';
+import { Timekeeper } from './timekeeper.js';
 
 /** What a handler throws by itself. */
 class HandlerError extends Error {}
@@ -14,6 +15,7 @@ export interface Surroundings {
   ledger: Ledger;
   /** The worker's process has ended, for this reason. */
   exited(worker: Worker, reason: string): void;
+  readonly happened: Set<string>;
 }
 
 export class Worker extends Process {
@@ -26,12 +28,16 @@ export class Worker extends Process {
   private connection!: AsyncConnection;
   private channel!: AsyncChannel;
   private results!: AsyncChannel;
+  private readonly timekeeper: Timekeeper;
+  private unsubscribed: number;
 
   constructor(
     name: string,
     private readonly world: Surroundings,
   ) {
     super(name, world.network);
+    this.timekeeper = new Timekeeper(this, world.network.rng, (what) => this.violate(what));
+    this.unsubscribed = world.scenario.consumerCount;
     this.run().then(
       () => this.consumerEnded(null),
       (error: Error) => this.consumerEnded(error),
@@ -66,7 +72,7 @@ export class Worker extends Process {
   }
 
   private async run() {
-    const { queue, queueArguments, style, concurrency, prefetch } = this.world.scenario;
+    const { queueArguments, consumerCount, hasTimers } = this.world.scenario;
     this.connection = await this.connect();
     this.connection.on('lost', (error) => {
       if (!this.history.at(-1)!.wasCut)
@@ -75,13 +81,22 @@ export class Worker extends Process {
     this.results = await this.connection.channel();
     const channel = (this.channel = await this.connection.channel());
     await channel.queue_declare({ queue: QUEUE, durable: true, arguments: queueArguments });
+    const channels = consumerCount === 1 ? [channel] : [channel, await this.connection.channel()];
+    if (hasTimers) this.timekeeper.repeat(this.connection, 30);
+    await Promise.race(channels.map((one) => this.consume(one)));
+  }
+
+  private async consume(channel: AsyncChannel) {
+    const { queue, style, concurrency, prefetch, isRestless } = this.world.scenario;
     const subscription = {
       exclusive: queue === 'exclusive',
       arguments: queue === 'stream' ? { 'x-stream-offset': this.storedOffset() } : {},
     };
     if (style === 'Consumer') {
+      const pauses = { isPaused: false };
       const handler = async ({ body }: { body: Buffer }) => {
-        await this.handle(body);
+        if (pauses.isPaused) this.violate('A handler started in a pause');
+        await this.timekeeper.asHandler(() => this.handle(body));
         this.finished.add(String(body));
       };
       const consumer = await Consumer.start(this.connection, QUEUE, handler, {
@@ -91,18 +106,22 @@ export class Worker extends Process {
         concurrency,
         on_error: () => undefined,
       });
-      this.state = 'consuming';
+      this.subscribed();
+      if (isRestless) void this.pauseNowAndThen(consumer, pauses);
       return consumer.serve_forever();
     }
     if (prefetch !== null) await channel.basic_qos({ prefetch_count: prefetch });
     if (style === 'loop') {
-      for await (const [method, , body] of channel.consume(QUEUE, subscription)) {
-        if (this.state === 'starting') this.state = 'consuming';
+      const loop = channel.consume(QUEUE, subscription);
+      let isFirst = true;
+      for await (const [method, , body] of isRestless ? this.askingTwice(loop) : loop) {
+        if (isFirst) this.subscribed();
+        isFirst = false;
         // An error of the loop's own body is not the library's to mend.
         await this.handle(body).catch((cause: unknown) => {
           throw new HandlerError('The loop threw', { cause });
         });
-        this.ack(method.delivery_tag, body);
+        this.ack(channel, method.delivery_tag, body);
       }
       return;
     }
@@ -111,13 +130,49 @@ export class Worker extends Process {
       ...subscription,
       concurrency,
       on_message_callback: async (_, method, _properties, body) => {
-        await this.handle(body);
-        this.ack(method.delivery_tag, body);
+        await this.timekeeper.asHandler(() => this.handle(body));
+        this.ack(channel, method.delivery_tag, body);
       },
       ...(style === 'on_error' && { on_error: () => undefined }),
     });
-    this.state = 'consuming';
+    this.subscribed();
     await channel.start_consuming();
+  }
+
+  private subscribed() {
+    if (--this.unsubscribed === 0) this.state = 'consuming';
+  }
+
+  private async pauseNowAndThen(consumer: Consumer, pauses: { isPaused: boolean }) {
+    const { network, happened } = this.world;
+    for (let left = 2; left > 0; left--) {
+      await this.sleep(network.rng(3000));
+      happened.add('pause');
+      network.trace(`${this.name} pauses`);
+      pauses.isPaused = true;
+      consumer.pause().catch((error) => this.violate(`A pause failed: ${String(error)}`));
+      await this.sleep(network.rng(2) * network.rng(2000));
+      network.trace(`${this.name} resumes`);
+      pauses.isPaused = false;
+      // The broker may refuse, as when it has yet to miss our own exclusive consumer.
+      while (await consumer.resume().catch(() => true)) await this.sleep(1000);
+    }
+  }
+
+  /** Races `next()` against a timeout, and calls it again if that passes. It drops no answer. */
+  private async *askingTwice<Item>(loop: AsyncIterableIterator<Item>) {
+    const calls: Promise<IteratorResult<Item>>[] = [];
+    for (;;) {
+      const first = calls.shift() ?? loop.next();
+      if (!(await Promise.race([first, this.sleep(50)]))) {
+        this.world.happened.add('overlapping next()');
+        calls.push(loop.next());
+        calls.at(-1)!.catch(() => undefined);
+      }
+      const { done, value } = await first;
+      if (done) return;
+      yield value;
+    }
   }
 
   /** A stream's reader starts at the first message that no earlier process has handled. */
@@ -161,8 +216,8 @@ export class Worker extends Process {
     }
   }
 
-  private ack(tag: number, body: Buffer) {
-    if (this.channel.basic_ack(tag)) this.finished.add(String(body));
+  private ack(channel: AsyncChannel, tag: number, body: Buffer) {
+    if (channel.basic_ack(tag)) this.finished.add(String(body));
   }
 
   private async consumerEnded(error: Error | null) {
