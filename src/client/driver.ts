@@ -1,5 +1,6 @@
 import type { Buffer } from 'node:buffer';
 import { isError } from '../base/checks.js';
+import { safely } from '../base/safely.js';
 import { now } from '../base/timers.js';
 import type { Waiter } from '../base/waiter.js';
 import { HEARTBEAT_FRAME } from '../codec/encode.js';
@@ -89,7 +90,10 @@ export abstract class ConnectionDriver<T extends Transport = Transport> implemen
       return;
     }
     const reject = (thrown: unknown): void =>
-      waiter.reject(isError(thrown) ? thrown : new Error(String(thrown)));
+      waiter.reject(
+        safely(() => (isError(thrown) ? thrown : new Error(String(thrown))), null) ??
+          new Error('The credentials function has failed'),
+      );
     const resolve = (answer: unknown): void => {
       let login: Login;
       try {

@@ -1,5 +1,6 @@
 /** Reads the broker's refusals: what to tell the user, and whether trying again can help. */
 import {
+  AMQPError,
   AuthenticationError,
   ChannelClosedByBroker,
   ConnectionClosedByBroker,
@@ -136,6 +137,8 @@ const RECOVERABLE = Symbol('recoverable');
 
 /** Marks an error as due to a state that the library is waiting out, such as an outage. */
 export function markRecoverable<E extends Error>(error: E): E {
+  // Any other is the program's own, from its credentials function, and is left as it is.
+  if (!(error instanceof AMQPError)) return error;
   return Object.defineProperty(error, RECOVERABLE, { value: true });
 }
 

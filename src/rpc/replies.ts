@@ -11,6 +11,7 @@ import {
 } from '../base/exceptions.js';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
 import { isPlainObject, ownProperties, type Check } from '../base/keywords.js';
+import { isA, safely } from '../base/safely.js';
 import type { Body, PublishKeywords } from '../client/channel-keywords.js';
 import { jsonMessage, messageBody, messageProperties } from '../client/signatures.js';
 import { tracing } from '../client/tracing.js';
@@ -176,7 +177,7 @@ export function* answer(
     }
     settlement = 'ack';
   } catch (error) {
-    if (error instanceof KeyboardInterrupt) throw error;
+    if (isA(error, KeyboardInterrupt)) throw error;
     if (!isReplying || isRefusal(error)) {
       settlement = yield* sendError(service, channel, request, error, redelivered || isReplying);
     }
@@ -238,7 +239,7 @@ function* sendError(
 }
 
 function codeHeader(error: unknown): TableInput {
-  const { code } = Object(error) as { code?: unknown };
+  const code = safely(() => (error as { code?: unknown }).code, undefined);
   if (typeof code === 'number' && Number.isFinite(code)) return { [CODE_HEADER]: code };
   if (typeof code !== 'string') return {};
   // A round trip through UTF-8 mends a surrogate pair that the cut has split.

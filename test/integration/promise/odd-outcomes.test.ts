@@ -1,7 +1,8 @@
 // Whatever the user's code throws or returns, its message has one outcome and the consumer goes on.
 import * as pika from 'pika-ts';
 import { describe, test } from 'vitest';
-import { failureOf, until, useStage } from '../../support/stage.js';
+import { QUICK } from '../../support/outage.js';
+import { failureOf, nextEvent, until, useStage } from '../../support/stage.js';
 
 const setup = useStage();
 
@@ -24,7 +25,8 @@ const ERRORS: Record<string, () => unknown> = {
   'a symbol': () => Symbol('odd'),
   'an object with no prototype': () => Object.create(null),
   'a frozen error': () => Object.freeze(new TypeError('frozen')),
-  'an error whose getters throw': () => throwing(new Error(), 'stack', 'message', 'cause', 'name'),
+  'an error whose getters throw': () =>
+    throwing(new Error(), 'stack', 'message', 'cause', 'name', 'code'),
   'a revoked proxy': revoked,
 };
 
@@ -85,6 +87,40 @@ describe.concurrent('with every odd failure', () => {
     await new Promise<void>((resolve) => connection.call_later(0, resolve));
     await connection.drain();
     t.expect(heard).toEqual([...FAILURES.keys()]);
+  });
+
+  test('an RpcServer tells the caller', async (t) => {
+    const stage = setup(t);
+    const [connection, queue] = [await stage.connect(), await stage.queue()];
+    await pika.RpcServer.start(connection, queue, (body) => FAILURES[Number(body)]!() as never, {
+      on_error: () => {},
+    });
+    const client = new pika.RpcClient(connection);
+    for (const index of FAILURES.keys()) {
+      const error = await failureOf(client.call(queue, String(index), { timeout: 60 }));
+      t.expect(error).toBeInstanceOf(pika.exceptions.RpcRemoteError);
+    }
+    await connection.drain();
+  });
+
+  test('of its credentials function, a connection still recovers', async (t) => {
+    const stage = setup(t);
+    const { username, password } = new URL(stage.url);
+    const failures: typeof FAILURES = [];
+    const login = new pika.PlainCredentials(
+      decodeURIComponent(username),
+      decodeURIComponent(password),
+    );
+    const { proxy, connection } = await stage.openThroughProxy({
+      recovery: QUICK,
+      credentials: () => (failures.length > 0 ? (failures.pop()!() as never) : login),
+    });
+    failures.push(...FAILURES);
+    const recovered = nextEvent(connection, 'recovered');
+    connection.on('lost', () => {});
+    proxy.reset();
+    await recovered;
+    t.expect(failures).toEqual([]);
   });
 
   test('start_consuming() rejects with the very value, though `closed` has a listener', async (t) => {
