@@ -36,11 +36,21 @@ function install(): void {
   if (isInstalled) return;
   isInstalled = true;
   process.on('exit', closeAll);
+  process.on('uncaughtExceptionMonitor', noteUncaught);
   process.on('beforeExit', () => {
     ranOutOfWork = true;
     // Goes behind the program's own 'exit' listeners, which may still want to publish.
     process.off('exit', closeAll).on('exit', closeAll);
   });
+}
+
+/** As in Python, an uncaught `KeyboardInterrupt` has the exit code of Ctrl+C, where Node's is 1. */
+function noteUncaught(error: unknown): void {
+  if (!(error instanceof KeyboardInterrupt)) return;
+  if (process.listenerCount('uncaughtException') > 0) return;
+  if (process.hasUncaughtExceptionCaptureCallback()) return;
+  // Node sets its own code just before it runs the 'exit' listeners.
+  process.prependListener('exit', () => (process.exitCode = INTERRUPTED));
 }
 
 function closeAll(): void {
