@@ -6,10 +6,11 @@
 //   dist/browser  ES modules on the `buffer` package, with each x.browser.ts in place of x.ts
 //   dist/types    the declarations that the entries reach
 //
-// The library is scope-hoisted into one file, or three in dist/node. Entries only name its exports.
+// The library is scope-hoisted into three files. Entries only name their exports.
 //
 // package.json runs this as `postprepare` and `prepack`. That builds a checkout, a git dependency and
 // a tarball, as `prepare` would, but npm warns about `prepare` when the tarball is installed.
+import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { createRequire } from 'node:module';
@@ -18,6 +19,7 @@ import { dirname, join, posix } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { rolldown } from 'rolldown';
 import './embed-worker.mjs';
+import { keysFor, sharedCommonJs, sharedModule } from './one-copy.mjs';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const manifest = JSON.parse(fs.readFileSync(join(root, 'package.json'), 'utf8'));
@@ -29,13 +31,13 @@ const NODE_ENTRIES = { index: 'index', ...SHARED_ENTRIES, testing: 'testing/inde
 const BROWSER_ENTRIES = { index: 'browser', ...SHARED_ENTRIES };
 
 const under = (folders) => new RegExp(`[\\\\/]src[\\\\/](${folders})[\\\\/]`);
-const LIBRARY = { name: 'library', test: (id) => !under('otel|testing').test(id) };
 /** A process keeps the memory that parsing its largest file took: 2 MiB more if these were one. */
-const NODE_PARTS = [
+const PARTS = [
   { name: 'frames', test: under('base|codec') },
   { name: 'library', test: under('protocol|session|transport|parameters|client|async') },
-  { ...LIBRARY, name: 'helpers' },
+  { name: 'helpers', test: (id) => !under('otel|testing').test(id) },
 ];
+const isPart = (name) => PARTS.some((part) => part.name === name);
 
 /** Few messages need these, so dist/node loads each at its first use. */
 const ON_DEMAND = ['lossless-json', 'node:zlib'];
@@ -138,9 +140,7 @@ async function bundle(entries, platform, format) {
     sourcemapPathTransform: (path) => path.replace(/^.*(?=node_modules)/, '../../'),
     dir: join(root, 'dist/node'),
     chunkFileNames: '[name].js',
-    codeSplitting: {
-      groups: format === 'cjs' ? NODE_PARTS : [LIBRARY],
-    },
+    codeSplitting: { groups: PARTS },
   });
   await build.close();
   const chunks = output
@@ -158,8 +158,9 @@ async function bundle(entries, platform, format) {
   return chunks;
 }
 
-function moduleFiles(chunks) {
-  return chunks.map(({ fileName, code }) => {
+function moduleFiles(chunks, keyOf) {
+  return chunks.map(({ name, fileName, code }) => {
+    if (isPart(name)) return [fileName, sharedModule(keyOf(name), code)];
     // `import pika from 'pika-ts'` gives the named exports, as it does in Node.
     const byDefault = "import * as pika from './index.js';\nexport default pika;\n";
     return [fileName, fileName === 'index.js' ? `${code}\n${byDefault}` : code];
@@ -170,7 +171,7 @@ function moduleFiles(chunks) {
 const EXPORTED_GETTER =
   /^Object\.defineProperty\(exports, "([\w$]+)", \{\s+enumerable: true,\s+get: function\(\) \{\s+return ([\w$.]+);\s+\}\s+\}\);/gm;
 
-function commonJsFiles(chunks) {
+function commonJsFiles(chunks, keyOf) {
   patch(chunks, EXPORTED_GETTER, 'exports.$1 = $2;');
   const wrappers = chunks
     .filter((chunk) => chunk.isEntry)
@@ -180,11 +181,15 @@ function commonJsFiles(chunks) {
         `export const { ${exports.join(', ')} } = entry;\n` +
         (name === 'index' ? 'export default entry;\n' : ''),
     ]);
-  const files = chunks.flatMap(({ fileName, code, map }) => [
-    [fileName, code],
+  const files = chunks.flatMap(({ name, fileName, code, map }) => [
+    [fileName, isPart(name) ? sharedCommonJs(keyOf(name), code) : code],
     ...(map ? [[`${fileName}.map`, map.toString()]] : []),
   ]);
   return [...files, ...wrappers, ['package.json', COMMONJS]];
+}
+
+function exportsOfParts(chunks) {
+  return PARTS.map((part) => chunks.find(({ name }) => name === part.name).exports.toSorted());
 }
 
 function filesUnder(folder) {
@@ -251,7 +256,13 @@ function install(name, files) {
   for (const path of stale) fs.rmSync(join(folder, path), { force: true });
 }
 
-install('node', commonJsFiles(await bundle(NODE_ENTRIES, 'node', 'cjs')));
-install('esm', moduleFiles(await bundle(NODE_ENTRIES, 'node', 'esm')));
-install('browser', moduleFiles(await bundle(BROWSER_ENTRIES, 'browser', 'esm')));
+const commonJs = await bundle(NODE_ENTRIES, 'node', 'cjs');
+const modules = await bundle(NODE_ENTRIES, 'node', 'esm');
+const browser = await bundle(BROWSER_ENTRIES, 'browser', 'esm');
+// A program may bundle one copy and require another, so each format must take the other's files.
+const nodeKeys = keysFor(manifest.version, commonJs);
+assert.deepEqual(exportsOfParts(modules), exportsOfParts(commonJs));
+install('node', commonJsFiles(commonJs, nodeKeys));
+install('esm', moduleFiles(modules, nodeKeys));
+install('browser', moduleFiles(browser, keysFor(manifest.version, browser)));
 if (!process.argv.includes('--no-types')) install('types', declarationFiles());

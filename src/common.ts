@@ -1,4 +1,7 @@
 /** The public names that are the same in Node and in a browser. */
+import { recognizeInAnyVersion } from './base/copies.js';
+import * as exceptions from './base/exceptions.js';
+import { KeyboardInterrupt } from './base/keyboard-interrupt.js';
 import { VERSION } from './base/version.generated.js';
 import { DeliveryMode, ExchangeType } from './codec/enums.js';
 import { ExternalCredentials, PlainCredentials, VALID_TYPES } from './parameters/credentials.js';
@@ -89,6 +92,8 @@ export {
 } from './rpc/rpc-server.js';
 export type { BlockingRpcRequest, BlockingRpcServerKeywords, RpcResult } from './rpc/replies.js';
 export type { RpcReply } from './rpc/reply-reader.js';
+
+recognizeInAnyVersion({ ...exceptions, KeyboardInterrupt });
 
 /** The library's version. */
 export const __version__: string = VERSION;

@@ -1,11 +1,17 @@
 /** Argument checks. A wrong type is a `TypeError`; Python's `ValueError` is a `RangeError`. */
+import { otherVersionOf } from './copies.js';
 import { isPlainObject, type Check } from './keywords.js';
+import { VERSION } from './version.generated.js';
 
 /** Names a value's type and never shows the value, which may be a secret. */
 export function typeName(value: unknown): string {
   if (value === null) return 'null';
   if (typeof value !== 'object') return typeof value;
-  return isPlainObject(value) ? 'a plain object' : value.constructor.name;
+  if (isPlainObject(value)) return 'a plain object';
+  const { name } = value.constructor;
+  const other = otherVersionOf(value);
+  if (other === undefined) return name;
+  return `${name} of pika-ts ${other} (this copy is ${VERSION}: install one version only, as npm dedupe does)`;
 }
 
 export function wrongType(name: string, expected: string, value: unknown): TypeError {

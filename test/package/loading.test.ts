@@ -27,7 +27,9 @@ describe.concurrent.for(Object.entries(NODES))('on the %s Node', ([, node]) => {
       cwd: project,
       context,
     }).succeeded();
-    context.expect(JSON.parse(output)).toEqual({ started: [], added: [], packages: ['pika-ts'] });
+    context
+      .expect(JSON.parse(output))
+      .toEqual({ started: [], added: ['Symbol(pika-ts)'], packages: ['pika-ts'] });
   });
 
   test('an amqps:// connect adds no globals', async (context) => {

@@ -134,11 +134,13 @@ describe.concurrent("a program's own exit listener", () => {
   });
 });
 
-test('two copies of the library in one process both flush, and let it end', async (context) => {
+test('two separate copies of the library in one process both flush, and let it end', async (context) => {
   const queue = await setup(context).programQueue();
   const child = queue.run(`${open()}
     const require = (await import('node:module')).createRequire(process.cwd() + '/');
     for (const file of Object.keys(require.cache)) delete require.cache[file];
+    // Without this the second copy would be the first, as it is unless their versions differ.
+    globalThis[Symbol.for('pika-ts')].clear();
     const copy = require('pika-ts');
     console.log(copy.BlockingConnection === pika.BlockingConnection);
     const second = new copy.BlockingConnection(url).channel();
