@@ -203,6 +203,8 @@ export class Worker extends Process {
     }
     if (rng(4) > 0) await this.sleep(rng(600));
     if (behaviour === 'kills') {
+      // A process that dies in a drain loses the acks that were held back.
+      this.isDisrupted = true;
       this.end('killed by a message');
       await this.sleep(0);
     }
