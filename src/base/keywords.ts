@@ -14,7 +14,7 @@ export type Bound<Checks> = {
 const MISTAKEN_FOR_KEYWORDS = new Map<string | undefined, string>([
   ['arguments', 'a table goes in as { arguments: { ... } }'],
   ['properties', 'properties go in as { properties: { ... } }'],
-  ['body', 'an object goes in as JSON.stringify(object)'],
+  ['body', 'an object goes in as { json: object }'],
 ]);
 
 const AS_CREDENTIALS =

@@ -44,6 +44,7 @@ import type {
   ExchangeBindKeywords,
   ExchangeDeclareKeywords,
   ExchangeDeleteKeywords,
+  ForAnObjectUse_json,
   GetKeywords,
   GetResult,
   JsonPublishKeywords,
@@ -456,13 +457,14 @@ export abstract class BaseChannel<A extends Api> {
     routing_key: string,
     body:
       | Body
+      | ForAnObjectUse_json
       | KeywordsAfter<A, PublishKeywords, 'exchange' | 'routing_key' | 'json'>
       | KeywordsAfter<A, JsonPublishKeywords, 'exchange' | 'routing_key' | 'body'>,
   ): Answer<A, void>;
   basic_publish<Properties>(
     exchange: string,
     routing_key: string,
-    body: Body,
+    body: Body | ForAnObjectUse_json,
     properties:
       | PropertiesInstance<Properties>
       | null
@@ -472,7 +474,7 @@ export abstract class BaseChannel<A extends Api> {
   basic_publish(
     exchange: string,
     routing_key: string,
-    body: Body,
+    body: Body | ForAnObjectUse_json,
     properties: PropertiesInput<TableInput> | null | undefined,
     mandatory: boolean | Keywords<A, Pick<PublishKeywords, 'mandatory' | 'immediate'>> | undefined,
     keywords?: Keywords<A, Pick<PublishKeywords, 'immediate'>> | false,

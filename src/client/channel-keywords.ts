@@ -10,6 +10,12 @@ import type { Api } from './calls.js';
 /** A message body going out. A string is sent as UTF-8. */
 export type Body = string | Uint8Array;
 
+/** Adds nothing to {@link Body}. Its name appears in the compiler's error for an object as a body. */
+export interface ForAnObjectUse_json extends Uint8Array {
+  /** @hidden */
+  readonly json: never;
+}
+
 /** One of the four built-in types of exchange, or a plugin's. */
 export type AnyExchangeType = ExchangeType | (string & {});
 
@@ -125,7 +131,7 @@ export interface PublishKeywords {
   /** What the exchange routes by. */
   routing_key: string;
   /** The content. It is copied before the call returns, so the caller may reuse it. */
-  body: Body;
+  body: Body | ForAnObjectUse_json;
   /** Headers, persistence and the like. */
   properties?: PropertiesInput<TableInput> | null;
   /**

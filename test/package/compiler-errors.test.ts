@@ -79,6 +79,11 @@ const MISTAKES = [
   ["channel.basic_publish('', 'q', 'body', { properties: { contentType: '' } })", 'contentType'],
   ["channel.queue_declare('q', { arguments: { 'x-queue-type': 'qourum' } })", 'qourum'],
   ["channel.queue_declare({ arguments: { 'x-overflow': 'drop_head' } })", 'drop_head'],
+  ["channel.basic_publish('', 'q', { id: 1 })", 'ForAnObjectUse_json'],
+  [
+    "channel.basic_publish({ exchange: '', routing_key: 'q', body: { id: 1 } })",
+    'ForAnObjectUse_json',
+  ],
   ['channel.basic_qos(10)', 'QosKeywords'],
 ];
 

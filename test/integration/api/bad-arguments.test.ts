@@ -28,7 +28,7 @@ const BAD_CALLS: [BadCall, new (...args: any[]) => Error, RegExp][] = [
   [(ch, q) => ch.basic_publish('', q), TypeError, /'body' is required/],
   [(ch, q) => ch.basic_publish('', q, null), TypeError, /'body'.*not null/],
   [(ch, q) => ch.basic_publish('', q, 42), TypeError, /'body'.*not number/],
-  [(ch, q) => ch.basic_publish('', q, { id: 1 }), TypeError, /JSON.stringify/],
+  [(ch, q) => ch.basic_publish('', q, { id: 1 }), TypeError, /\{ json: object \}/],
   [(ch, q) => ch.basic_publish('', q, 'bad', { headers: {} }), TypeError, /\{ properties: /],
   [(ch, q) => ch.basic_publish('', q, 'bad', { body: '' }), TypeError, /two values for 'body'/],
   [
