@@ -32,11 +32,11 @@ describe.concurrent.for(Object.entries(NODES))('on the %s Node', ([, node]) => {
       .toEqual({ started: [], added: ['Symbol(pika-ts)'], packages: ['pika-ts'] });
   });
 
-  test('an amqps:// connect adds no globals', async (context) => {
+  test('an amqps:// connect adds no global but the symbol that copies share', async (context) => {
     const env = { AMQPS_URL: (await freshVhost(context)).tls_url, CA: tls.ca };
     const args = ['tls-globals.cjs'];
     const output = await runCommand(node, { args, cwd: project, env, context }).succeeded();
-    context.expect(JSON.parse(output)).toEqual([]);
+    context.expect(JSON.parse(output)).toEqual(['Symbol(pika-ts)']);
   });
 
   test('with source maps on, a stack names the source file and line', async (context) => {

@@ -3,7 +3,7 @@ const before = Reflect.ownKeys(globalThis);
 const pika = require('pika-ts');
 
 const { AMQPS_URL: url, CA: ca } = process.env;
-const keywords = { ssl_options: { ca } };
+const keywords = { ssl_options: new pika.SSLOptions({ ca }) };
 new pika.BlockingConnection(url, keywords).close();
 pika.connect(url, keywords).then(async (connection) => {
   await connection.close();
