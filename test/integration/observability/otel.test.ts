@@ -276,7 +276,9 @@ test('metrics count and time publishes, deliveries and calls, also with an SDK s
 
   await channel.basic_publish('amq.topic', 'order.1', '');
   await channel.basic_publish('amq.topic', 'order.2', '');
-  await expect(channel.basic_publish('', 'nowhere', '', null, true)).rejects.toThrow();
+  await expect(channel.basic_publish('', 'nowhere', '', null, true)).rejects.toThrow(
+    pika.exceptions.UnroutableError,
+  );
   await channel.basic_consume('metered', () => {}, { auto_ack: true });
   const series = (operation: string, type: string, destination: string, count: number) => ({
     'messaging.system.name': 'rabbitmq',
