@@ -15,14 +15,20 @@ const PUBLIC_APIS = ['blocking', 'async', 'client', 'base'];
 const HELPERS = ['rpc', 'consumer', 'service'];
 const LIBRARY = [...HELPERS, 'select', 'blocking', 'async', ...UNDER_APIS];
 
-/** What the helpers may take from the codec: the values that the public APIs take and give. */
-const MESSAGE_VALUES = [
-  'BasicProperties',
-  'PRECONDITION_FAILED',
-  'ReturnedMessage',
-  'snapshotProperties',
-  'strictText',
-];
+/** The plain values and functions, by layer, that the helpers may take from below the public APIs. */
+const FOR_HELPERS = {
+  codec: [
+    'ACCESS_REFUSED',
+    'BasicProperties',
+    'ownCopy',
+    'PRECONDITION_FAILED',
+    'ReturnedMessage',
+    'snapshotProperties',
+    'strictText',
+  ],
+  protocol: ['DIRECT_REPLY_TO', 'hasCode', 'isMissing', 'isRecoverable', 'isTemporary'],
+  session: [],
+};
 
 /** What each layer may import besides itself. */
 const ALLOWED = {
@@ -59,8 +65,8 @@ function valueNames(node) {
 }
 
 function isException(parts, target, values) {
-  if (target !== 'codec') return false;
-  return HELPERS.includes(parts[0]) && values.every((name) => MESSAGE_VALUES.includes(name));
+  const names = HELPERS.includes(parts[0]) ? FOR_HELPERS[target] : undefined;
+  return names !== undefined && values.every((name) => names.includes(name));
 }
 
 /** Returns the listeners that call `check(node, specifier)` for every kind of import. */

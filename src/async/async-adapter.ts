@@ -53,7 +53,11 @@ export class AsyncAdapter extends ConnectionDriver implements Adapter<'promise'>
   private turnIsTimed = false;
 
   constructor(options: DriverOptions) {
-    super(options, true);
+    super(options, { recovers: true, pingsAfterStall: true });
+  }
+
+  confirms({ confirm }: Limits & { confirm?: boolean }): boolean {
+    return confirm === true;
   }
 
   binderOf<C extends Checks>(signature: WaitingSignature<C>): Binder<Bound<C> & Limits> {

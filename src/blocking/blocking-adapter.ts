@@ -61,7 +61,13 @@ export class BlockingAdapter
   private isRunningListeners = false;
 
   constructor(options: DriverOptions) {
-    super(options, false);
+    // As with pika, a program sends nothing that it has not asked for.
+    super(options, { recovers: false, pingsAfterStall: false });
+  }
+
+  /** Without confirms, a recovery would hide that messages were lost. */
+  confirms(): boolean {
+    return this.session.recovers;
   }
 
   binderOf<C extends Checks>(signature: WaitingSignature<C>): Binder<Bound<C> & Limits> {

@@ -19,6 +19,8 @@ export interface Adapter<A extends Api> extends Pick<
   readonly defaultTimeout: number;
   /** The same for the connection's `close()`, if that has a default of its own. */
   readonly closeTimeout: number | null;
+  /** Whether a channel that is opened with these keywords has its publishes confirmed. */
+  confirms(keywords: Limits & { confirm?: boolean }): boolean;
   /** Returns this API's version of a signature. */
   binderOf<C extends Checks>(signature: WaitingSignature<C>): Binder<Bound<C> & Limits>;
   /** Returns a new call, or throws if none may begin. */

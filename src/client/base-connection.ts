@@ -143,11 +143,7 @@ export abstract class BaseConnection<A extends Api, Channel> {
     const { session } = this.adapter;
     return perform(this.adapter, signatures.CHANNEL, args, (values, call) => {
       session.assertOpen();
-      // Only the promise API has the `confirm` keyword.
-      const confirms = Object.hasOwn(values, 'confirm')
-        ? Reflect.get(values, 'confirm') === true
-        : session.recovers;
-      const mode = confirms ? 'confirm-on-first-publish' : 'unconfirmed';
+      const mode = this.adapter.confirms(values) ? 'confirm-on-first-publish' : 'unconfirmed';
       const inner = session.addChannel(values.channel_number, mode);
       const channel = this.wrap(inner);
       this.#channels.set(inner, channel);

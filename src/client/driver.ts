@@ -32,6 +32,13 @@ export interface DriverOptions {
   readonly notify: (event: SessionEvent) => void;
 }
 
+/** What an API does unless the program says otherwise. */
+export interface ApiDefaults {
+  readonly recovers: boolean;
+  /** Whether it checks the link after the process was frozen. With recovery, it always does. */
+  readonly pingsAfterStall: boolean;
+}
+
 /** Joins a session to a transport and a clock. Each API's adapter adds how to wait. */
 export abstract class ConnectionDriver<T extends Transport = Transport> implements SessionHost {
   readonly session: Session;
@@ -47,8 +54,7 @@ export abstract class ConnectionDriver<T extends Transport = Transport> implemen
   private isThrottled = false;
   private tapOutput: ((chunk: Buffer) => void) | null = null;
 
-  /** A service recovers by default. A blocking program sends nothing that it has not asked for. */
-  constructor({ hosts, platform, connection, notify }: DriverOptions, isService: boolean) {
+  constructor({ hosts, platform, connection, notify }: DriverOptions, defaults: ApiDefaults) {
     this.hosts = hosts;
     this.platform = platform;
     this.notify = notify;
@@ -56,8 +62,8 @@ export abstract class ConnectionDriver<T extends Transport = Transport> implemen
     // This throws now for parameters that no attempt could use.
     for (const parameters of hosts) platform.transportFor(parameters);
     const deciding = hosts.findLast(({ recovery }) => recovery !== null) ?? this.place;
-    const recovery = (this.recovery = recoveryOf(deciding, isService));
-    const pings = isService || recovery !== null;
+    const recovery = (this.recovery = recoveryOf(deciding, defaults.recovers));
+    const pings = defaults.pingsAfterStall || recovery !== null;
     const options = sessionOptions(hosts, recovery, platform.describe(), connection, pings);
     this.session = new Session(options, this);
   }

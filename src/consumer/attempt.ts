@@ -3,7 +3,7 @@ import type { AsyncChannel } from '../async/async-connection.js';
 import { onAbort } from '../base/abort.js';
 import { CallTimeout } from '../base/exceptions.js';
 import { clearTimer, setTimer } from '../base/timers.js';
-import type { Delivery } from '../client/vocabulary.js';
+import type { Delivery } from '../session/consumer.js';
 import { Message, type Received } from './message.js';
 import type { Schedulable } from './scheduler.js';
 

@@ -5,10 +5,11 @@ import { UnroutableError } from '../base/exceptions.js';
 import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';
-import { isMissing, isTemporary, type Delivery } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
+import { isMissing, isTemporary } from '../protocol/refusals.js';
 import { discard, ensureQueue } from '../service/channels.js';
 import { runAwaiting } from '../service/steps.js';
+import type { Delivery } from '../session/consumer.js';
 import { requeuedProperties, sourceQueue, type Destination } from './stored-format.js';
 
 /** How many parked messages `requeueDead` has on their way at a time. */
@@ -71,7 +72,7 @@ export class Copier {
     if (channel) discard(channel);
     return (this.channel = this.connection.channel(this.limits).then((opened) => {
       // A copy that is lost at exit has an original that is still unacked.
-      opened.skipExitCheck();
+      opened.internals.skipExitCheck();
       return opened;
     }));
   }

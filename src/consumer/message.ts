@@ -2,12 +2,13 @@
 import { Buffer } from 'node:buffer';
 import { isThenable } from '../base/checks.js';
 import { DoNotRetry } from '../base/exceptions.js';
-import { ownCopy, type Delivery } from '../client/vocabulary.js';
+import { ownCopy } from '../codec/bytes.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 import { readBody } from '../service/body.js';
 import { errorText } from '../service/error-text.js';
 import { BadBody, checkData, type Checked, type StandardSchema } from '../service/schema.js';
+import type { Delivery } from '../session/consumer.js';
 
 /** What the handler of a {@link Consumer} gets. */
 export interface ConsumerMessage<Data = unknown> {

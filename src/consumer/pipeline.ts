@@ -10,7 +10,7 @@ import { isA } from '../base/safely.js';
 import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import { tracing } from '../client/tracing.js';
-import type { Delivery } from '../client/vocabulary.js';
+import type { Delivery } from '../session/consumer.js';
 import { Attempt, Entry, type EntryHost } from './attempt.js';
 import { Failure, Failures, type Context } from './failures.js';
 import { retryDelay } from './keywords.js';

@@ -2,10 +2,10 @@
  * What `Consumer` leaves in the broker: the names and arguments of its queues, and its headers.
  * Messages outlive versions of this library, so this is a contract: format 1 in docs/services.md.
  */
-import type { Delivery } from '../client/vocabulary.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { FieldTable } from '../codec/table.js';
 import { errorText } from '../service/error-text.js';
+import type { Delivery } from '../session/consumer.js';
 
 const QUEUE = 'x-pika-queue';
 const EXCHANGE = 'x-pika-exchange';

@@ -5,10 +5,11 @@ import { BlockingConnection, type BlockingChannel } from '../blocking/blocking-c
 import type { Body, Inactivity } from '../client/channel-keywords.js';
 import { internalListener } from '../client/events.js';
 import { tracing } from '../client/tracing.js';
-import { DIRECT_REPLY_TO, type Delivery } from '../client/vocabulary.js';
+import { DIRECT_REPLY_TO } from '../protocol/publication.js';
 import { discard } from '../service/channels.js';
 import { countdown } from '../service/countdown.js';
 import type { SchemaOutput } from '../service/schema.js';
+import type { Delivery } from '../session/consumer.js';
 import { blockingSchema } from './blocking-schema.js';
 import { readReply, type RpcReply } from './reply-reader.js';
 import {

@@ -106,7 +106,7 @@ export class BlockingRpcServer<Data = unknown> implements Disposable {
     const channel = this.#connection.channel();
     try {
       // A request whose reply is lost at exit has no ack either, and is handled again.
-      channel.skipExitCheck();
+      channel.internals.skipExitCheck();
       channel.basic_qos({ prefetch_count: 1 });
       channel.basic_consume(service.queue, (_, ...delivery) => {
         this.#isHandling = true;

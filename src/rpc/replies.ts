@@ -15,7 +15,6 @@ import { isA, safely } from '../base/safely.js';
 import type { Body, PublishKeywords } from '../client/channel-keywords.js';
 import { jsonMessage, messageBody, messageProperties } from '../client/signatures.js';
 import { tracing } from '../client/tracing.js';
-import type { Delivery } from '../client/vocabulary.js';
 import {
   BasicProperties,
   snapshotProperties,
@@ -34,6 +33,7 @@ import {
   type StandardSchema,
 } from '../service/schema.js';
 import { resultOf, type Steps } from '../service/steps.js';
+import type { Delivery } from '../session/consumer.js';
 
 /** What an RPC handler gets after the body and the properties. */
 export interface BlockingRpcRequest<Data = unknown> {

@@ -9,9 +9,9 @@ import { waiting, type WaitKeywords } from '../client/calls.js';
 import type { Body } from '../client/channel-keywords.js';
 import { internalListener } from '../client/events.js';
 import { tracing } from '../client/tracing.js';
-import { DIRECT_REPLY_TO } from '../client/vocabulary.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import { ReturnedMessage } from '../codec/returned-message.js';
+import { DIRECT_REPLY_TO } from '../protocol/publication.js';
 import { discard } from '../service/channels.js';
 import type { SchemaOutput } from '../service/schema.js';
 import { LARGE_BODY } from './replies.js';
@@ -198,7 +198,7 @@ class ReplyChannel {
     const limits = { timeout: Infinity, signal };
     const channel = await this.connection.channel({ confirm: false, ...limits });
     // A request that is lost at exit has a caller who never gets its reply.
-    channel.skipExitCheck();
+    channel.internals.skipExitCheck();
     channel.skipPublishDefaults();
     let replyTo: string = DIRECT_REPLY_TO;
     try {

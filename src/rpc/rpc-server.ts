@@ -2,11 +2,11 @@ import type { Buffer } from 'node:buffer';
 import { AsyncConnection, type AsyncChannel } from '../async/async-connection.js';
 import { integer, optional, wrongType } from '../base/checks.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
-import type { Delivery } from '../client/vocabulary.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { SchemaOutput } from '../service/schema.js';
 import { runAwaiting } from '../service/steps.js';
 import { Supervisor } from '../service/supervisor.js';
+import type { Delivery } from '../session/consumer.js';
 import {
   answer,
   ServedRequest,

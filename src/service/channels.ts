@@ -3,8 +3,9 @@ import { AMQPError } from '../base/exceptions.js';
 import { ignore } from '../base/waiter.js';
 import type { BaseChannel } from '../client/base-channel.js';
 import type { Api, TimeoutKeyword } from '../client/calls.js';
-import { ACCESS_REFUSED, hasCode, isMissing, PRECONDITION_FAILED } from '../client/vocabulary.js';
+import { ACCESS_REFUSED, PRECONDITION_FAILED } from '../codec/spec.js';
 import type { FieldTable } from '../codec/table.js';
+import { hasCode, isMissing } from '../protocol/refusals.js';
 import { resultOf, type Steps } from './steps.js';
 
 /** A channel of either API. */
@@ -42,7 +43,7 @@ export function* onScratchChannel(
   use: (channel: AnyChannel) => unknown,
 ): Steps<void> {
   const channel = yield* resultOf(connection.channel(limits()));
-  (channel as BaseChannel<Api> & AnyChannel).expectRefusal();
+  (channel as BaseChannel<Api> & AnyChannel).internals.expectRefusal();
   try {
     yield use(channel);
     yield channel.close(limits());

@@ -126,7 +126,7 @@ export class Supervisor {
     if (kept === null && state.channel !== null) discard(state.channel);
     const channel = kept ?? (await connection.channel({ confirm: false, ...limits() }));
     // An RPC reply that is lost at exit has no ack either, so its request is handled again.
-    channel.skipExitCheck();
+    channel.internals.skipExitCheck();
     channel.skipPublishDefaults();
     try {
       await this.subscriber.consume(channel, limits);
