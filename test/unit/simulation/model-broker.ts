@@ -80,6 +80,10 @@ export class ModelBroker {
   channelCloses = 0;
   private serial = 0;
 
+  get is43() {
+    return this.version.startsWith('4.3.');
+  }
+
   unique(prefix: string) {
     return `${prefix}${++this.serial}`;
   }
@@ -160,9 +164,10 @@ export class ModelBroker {
   requeue(requeue: Requeue) {
     const { message, queue, cause } = requeue;
     if (queue.type === 'stream') return;
-    const isFree = this.version === '4.3.5' && (cause === 'nack' || cause === 'timeout');
+    const isFree = this.is43 && (cause === 'nack' || cause === 'timeout');
     const counts = queue.type === 'quorum' && !isFree;
     if (counts) message.deliveryCount++;
+    if (this.is43 && queue.type === 'quorum') message.acquiredCount++;
     this.onRequeue(requeue, counts);
     const limit = queue.settings['x-delivery-limit'] ?? (this.version < '4' ? Infinity : 20);
     if (message.deliveryCount > Number(limit)) this.deadLetter(queue, message);
@@ -177,7 +182,12 @@ export class ModelBroker {
     const properties = new BasicProperties(message.properties);
     properties.expiration = null;
     for (const target of this.route(exchange, key)) {
-      target.enqueue({ body: message.body, properties }, this.now);
+      const keepsCounts = this.is43 && target.type === 'quorum';
+      target.enqueue(
+        { body: message.body, properties },
+        this.now,
+        keepsCounts ? message : undefined,
+      );
     }
   }
 

@@ -70,17 +70,20 @@ export class ModelChannel {
     }
   }
 
-  /** Up to 4.2 an overdue ack closes the channel. From 4.3 a quorum queue cancels the consumer. */
+  /**
+   * Up to 4.2 an overdue ack closes the channel. From 4.3 only a quorum queue times out. It takes that
+   * message back and cancels its consumer, or closes the channel if the client has cancelled it.
+   */
   enforceAckTimeout() {
-    const { ackTimeout, now, version } = this.broker;
+    const { ackTimeout, now, is43 } = this.broker;
     const overdue = [...this.unacked.values()].filter(
       ({ deliveredAt, isStale }) => !isStale && deliveredAt + ackTimeout <= now,
     );
-    if (overdue.length > 0 && version !== '4.3.5') {
-      const text = `delivery acknowledgement on channel ${this.number} timed out. Timeout value used: ${ackTimeout} ms`;
+    const close = (value: number) => {
+      const text = `delivery acknowledgement on channel ${this.number} timed out. Timeout value used: ${value} ms`;
       this.refuse(new Refusal(406, `PRECONDITION_FAILED - ${text}`), 0);
-      return;
-    }
+    };
+    if (overdue.length > 0 && !is43) return close(ackTimeout);
     const expired = overdue.filter(({ queue }) => queue.type === 'quorum');
     for (const consumer of new Set(expired.map((one) => one.consumer))) {
       // The consumer stays registered: its tag is taken, and it resumes once these are settled.
@@ -89,6 +92,7 @@ export class ModelChannel {
     }
     this.requeue(expired, 'timeout');
     for (const one of expired) one.isStale = true;
+    if (expired.some(({ consumer }) => consumer && !this.consumers.has(consumer.tag))) close(-1);
   }
 
   /** Requeues what is unacked and removes the consumers, as a channel does when it ends. */
@@ -330,7 +334,11 @@ export class ModelChannel {
       const type = `rabbit_${queue.type}_queue`;
       throw invalid(`invalid arg 'x-stream-offset' for ${name} of queue type ${type}`);
     }
-    if ([...queue.consumers].some((other) => exclusive || other.exclusive)) {
+    // A quorum queue ignores `exclusive`.
+    if (
+      queue.type !== 'quorum' &&
+      [...queue.consumers].some((other) => exclusive || other.exclusive)
+    ) {
       throw new Refusal(403, `ACCESS_REFUSED - ${name} in exclusive use`);
     }
     // A quorum queue remembers a cancelled consumer's numbering while it holds a message of it.
@@ -388,13 +396,15 @@ export class ModelChannel {
 }
 
 function withBrokerHeaders({ type }: ModelQueue, message: Message): Content {
-  if (type === 'classic' || (type === 'quorum' && message.deliveryCount === 0)) return message;
+  const { offset, deliveryCount, acquiredCount } = message;
+  const added = {
+    ...(type === 'stream' && { 'x-stream-offset': offset }),
+    ...(deliveryCount > 0 && { 'x-delivery-count': deliveryCount }),
+    ...(acquiredCount > 0 && { 'x-acquired-count': acquiredCount }),
+  };
+  if (Object.keys(added).length === 0) return message;
   const properties = new BasicProperties(message.properties);
-  const [name, value] =
-    type === 'stream'
-      ? ['x-stream-offset', message.offset]
-      : ['x-delivery-count', message.deliveryCount];
-  properties.headers = { ...properties.headers, [name]: value };
+  properties.headers = { ...properties.headers, ...added };
   return { body: message.body, properties };
 }
 

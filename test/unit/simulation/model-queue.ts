@@ -14,6 +14,8 @@ export interface Message extends Content {
   redelivered: boolean;
   /** The returns that count towards a quorum queue's delivery limit. */
   deliveryCount: number;
+  /** All of its returns to a quorum queue, which only RabbitMQ 4.3 counts. */
+  acquiredCount: number;
 }
 
 export interface Subscription {
@@ -53,11 +55,22 @@ export class ModelQueue {
     return this.ready.map(({ body }) => body);
   }
 
-  enqueue({ body, properties }: Content, now: number) {
+  /** `earlier` has the counts that the message brings from another queue. */
+  enqueue(
+    { body, properties }: Content,
+    now: number,
+    earlier = { deliveryCount: 0, acquiredCount: 0 },
+  ) {
     const offset = this.nextOffset++;
     const queueTtl = now < this.ttlAppliesAt ? null : this.settings['x-message-ttl'];
     const ttl = Math.min(Number(queueTtl ?? Infinity), Number(properties.expiration ?? Infinity));
-    const history = { expiresAt: now + ttl, redelivered: false, deliveryCount: 0 };
+    const { deliveryCount, acquiredCount } = earlier;
+    const history = {
+      expiresAt: now + ttl,
+      redelivered: acquiredCount > 0,
+      deliveryCount,
+      acquiredCount,
+    };
     this.ready.push({ body, properties, offset, ...history });
   }
 
