@@ -201,17 +201,10 @@ function filesUnder(folder) {
 
 /** Reads the entries' declarations from a folder, and those that they import. */
 function reachedDeclarations(folder, entries) {
-  const paths = new Set(entries.map((entry) => `${entry}.d.ts`));
-  const files = new Map();
-  for (const path of paths) {
-    files.set(path, fs.readFileSync(join(folder, path), 'utf8'));
-    for (const { fileName } of require('typescript').preProcessFile(files.get(path))
-      .importedFiles) {
-      if (!fileName.startsWith('.')) continue;
-      paths.add(posix.join(posix.dirname(path), fileName.replace(/\.js$/, '.d.ts')));
-    }
-  }
-  return files;
+  const roots = entries.map((entry) => join(folder, `${entry}.d.ts`));
+  const program = require('typescript').createProgram(roots, { noLib: true, types: [] });
+  const reached = filesUnder(folder).filter((path) => program.getSourceFile(join(folder, path)));
+  return new Map(reached.map((path) => [path, fs.readFileSync(join(folder, path), 'utf8')]));
 }
 
 function declarationFiles() {

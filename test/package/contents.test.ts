@@ -52,7 +52,10 @@ test("the build takes the compiler's helpers from tslib, and they add no globals
   }`;
   const { cwd, code, stderr } = await buildWith(context, 'src/index.ts', (text) => text + probe);
   expect(code, stderr).toBe(0);
-  expect(readFileSync(join(cwd, 'dist/esm/library.js'), 'utf8')).toContain('__disposeResources');
+  const built = readdirSync(join(cwd, 'dist/esm')).map((file) =>
+    readFileSync(join(cwd, 'dist/esm', file), 'utf8'),
+  );
+  expect(built.some((code) => code.includes('function __disposeResources'))).toBe(true);
   const program = `import { probe } from 'pika-ts';
     probe({ [Symbol.dispose]: () => console.log('disposed', typeof __extends) });`;
   expect(await runScript(program, { cwd, context }).succeeded()).toBe('disposed undefined\n');
