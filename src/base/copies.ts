@@ -7,6 +7,9 @@
 import { defineProperty } from './inspect.js';
 import { VERSION } from './version.generated.js';
 
+/** The value of a mark that is on an error itself, and not on its class's prototype. */
+const ALSO = 'also';
+
 /** The exports of each loaded file, under a key that begins with its version and a space. */
 type LoadedFiles = Map<string, object>;
 
@@ -28,16 +31,26 @@ export function otherVersionOf(value: object): string | undefined {
  */
 export function recognizeInAnyVersion(errors: Record<string, { prototype: object }>): void {
   for (const [name, type] of Object.entries(errors)) {
-    const mark = Symbol.for(`pika-ts.${name}`);
+    const mark = markOf(name);
     defineProperty(type.prototype, mark, { value: true });
     defineProperty(type, Symbol.hasInstance, {
       value(this: object, value: unknown): boolean {
         // A user's subclass inherits this method, and must match only its own instances.
         if (this !== type) return isInstance(this, value);
+        if (Reflect.get(Object(value), mark) === ALSO) return true;
         return mark in Object(Object.getPrototypeOf(value ?? 0));
       },
     });
   }
+}
+
+/** Makes one error pass `instanceof` for the class called `name`, as well as for its own. */
+export function recognizeAlsoAs(name: string, error: Error): void {
+  defineProperty(error, markOf(name), { value: ALSO });
+}
+
+function markOf(name: string): symbol {
+  return Symbol.for(`pika-ts.${name}`);
 }
 
 function isInstance(type: object, value: unknown): boolean {

@@ -3,6 +3,7 @@
  * Test for one with `error instanceof pika.exceptions.ChannelClosedByBroker`.
  * @module exceptions
  */
+import { recognizeAlsoAs } from './copies.js';
 import { defineHidden } from './inspect.js';
 
 // Each class spells out its name, because a minifier renames classes.
@@ -201,14 +202,40 @@ export class NackError extends AMQPChannelError {
   }
 }
 
-/** The message never left this process, so sending it again makes no duplicate. See `cause`. */
-export class PublishNotSent extends AMQPError {
-  override name = 'PublishNotSent';
+/** pika fails a publish with the connection's own error, so that is what a reconnect loop tests for. */
+function shareConnectionError(outcome: Error): void {
+  const { cause } = outcome;
+  if (!(cause instanceof AMQPConnectionError)) return;
+  recognizeAlsoAs(
+    'AMQPConnectionError',
+    Object.assign(outcome, { host: cause.host, port: cause.port }),
+  );
 }
 
-/** The message was sent but not confirmed: the broker may or may not have it. See `cause`. */
+/**
+ * The message never left this process, so sending it again makes no duplicate. See `cause`.
+ * If that is an `AMQPConnectionError`, so is this.
+ */
+export class PublishNotSent extends AMQPError {
+  override name = 'PublishNotSent';
+
+  constructor(message?: string, options?: { cause?: unknown }) {
+    super(message, options);
+    shareConnectionError(this);
+  }
+}
+
+/**
+ * The message was sent but not confirmed: the broker may or may not have it. See `cause`.
+ * If that is an `AMQPConnectionError`, so is this.
+ */
 export class PublishOutcomeUnknown extends AMQPError {
   override name = 'PublishOutcomeUnknown';
+
+  constructor(message?: string, options?: { cause?: unknown }) {
+    super(message, options);
+    shareConnectionError(this);
+  }
 }
 
 /** Some publishes of a `confirm_batch()` failed. All the others were confirmed. */

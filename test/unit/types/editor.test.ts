@@ -41,7 +41,7 @@ test.each([
 
 test.each([
   ["queue_declare('q', false, { | })", 'arguments auto_delete durable exclusive signal timeout'],
-  ["basic_publish('', 'q', 'body', { | })", 'mandatory properties signal timeout'],
+  ["basic_publish('', 'q', 'body', { | })", 'immediate mandatory properties signal timeout'],
   [
     "basic_consume('q', () => {}, true, { | })",
     'arguments concurrency consumer_tag exclusive on_error prefetch signal stop_on_drain timeout',
