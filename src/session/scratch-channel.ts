@@ -88,7 +88,10 @@ export class ScratchChannels implements ScriptRunner {
     private readonly connection: ConnectionCore,
     private readonly host: ScratchHost,
   ) {
-    this.stalls = new StallWatch({ after: host.after, ping: (answered) => this.ping(answered) });
+    this.stalls = new StallWatch({
+      after: (delay, run) => host.after(delay, run),
+      ping: (answered) => this.ping(answered),
+    });
   }
 
   /** Whether the broker has yet to answer the opening of a channel. */
