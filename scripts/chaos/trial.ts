@@ -214,7 +214,7 @@ export class Trial {
   /** Waits too for the messages that the broker is still moving from one queue to another. */
   private async collectDeadLetters(): Promise<void> {
     const { tally, publishers } = this.crew;
-    const moving = publishers.filter(({ queue }) => queue !== 'events');
+    const moving = publishers.filter(({ queue }) => queue === 'jobs' || queue === 'orders');
     const deadline = now() + HOLDING_PATIENCE_SECONDS * 1000;
     do {
       await delay(1000);
