@@ -13,14 +13,17 @@ export type AnyChannel = Pick<
   BaseChannel<Api>,
   | 'queue_declare'
   | 'basic_publish'
-  | 'skipPublishDefaults'
   | 'basic_ack'
   | 'basic_nack'
   | 'basic_reject'
   | 'confirm_delivery'
   | 'is_open'
   | 'close'
-> & { readonly connection: AnyConnection };
+> & {
+  readonly connection: AnyConnection;
+  /** @internal */
+  skipPublishDefaults(): void;
+};
 
 /** A connection of either API. */
 export interface AnyConnection {
