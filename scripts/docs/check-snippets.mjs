@@ -1,4 +1,5 @@
 // Compiles each ```ts block of README.md and docs/*.md, or of the given pages, as a strict module.
+// It also finds each queue that RabbitMQ 4.3 would refuse.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -51,9 +52,24 @@ host.readFile = (file) => snippets.get(file)?.code ?? ts.sys.readFile(file);
 const files = [join(root, 'scripts/docs/ambient.d.ts'), ...snippets.keys()];
 const program = ts.createProgram(files, options, host);
 
+/** Returns a problem for each `queue_declare` under a node that makes a non-durable, shared queue. */
+function refusedQueues(node) {
+  const isRefused =
+    ts.isCallExpression(node) &&
+    node.expression.getText().endsWith('.queue_declare') &&
+    !/\b(durable|exclusive|passive): true/.test(node.getText());
+  if (!isRefused) return node.getChildren().flatMap(refusedQueues);
+  const messageText = 'RabbitMQ 4.3 refuses a queue that is neither durable nor exclusive';
+  return [{ file: node.getSourceFile(), start: node.getStart(), messageText }];
+}
+
 const problems = files.flatMap((file) => {
   const source = program.getSourceFile(file);
-  return [...program.getSyntacticDiagnostics(source), ...program.getSemanticDiagnostics(source)];
+  return [
+    ...program.getSyntacticDiagnostics(source),
+    ...program.getSemanticDiagnostics(source),
+    ...refusedQueues(source),
+  ];
 });
 for (const { file, start, messageText } of problems) {
   const page = relative(root, snippets.get(file.fileName)?.page ?? file.fileName);
