@@ -32,7 +32,7 @@ const FOR_HELPERS = {
 
 /** What each layer may import besides itself. */
 const ALLOWED = {
-  testing: [ENTRY, 'base'],
+  testing: [ENTRY, 'consumer', 'base'],
   otel: [ENTRY, ...LIBRARY],
   [ENTRY]: LIBRARY,
   rpc: ['service', ...PUBLIC_APIS],
