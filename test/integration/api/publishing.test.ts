@@ -41,7 +41,7 @@ describeBothApis((api) => {
     await channel.confirm_delivery();
     await channel.confirm_delivery();
     await channel.basic_publish('', 'nowhere', 'not mandatory', { mandatory: false });
-    const properties = new pika.BasicProperties({ message_id: 'id' });
+    const properties = new pika.BasicProperties({ message_id: 'id', delivery_mode: 1 });
     const error = await failureOf(() => channel.basic_publish('', 'nowhere', '', properties, true));
     const message = [
       new pika.spec.Basic.Return(312, 'NO_ROUTE', '', 'nowhere'),

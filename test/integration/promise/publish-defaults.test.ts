@@ -30,6 +30,24 @@ describe.concurrent('mandatory by default', () => {
     await stage.reaches(queue, { ready: 200 });
   });
 
+  test('a stream of publishes to a missing queue keeps the others flowing, in order', async (t) => {
+    const stage = setup(t);
+    const [queue, missing, { channel }] = [await stage.queue(), uniqueName(), await stage.open()];
+    const [kept, failures] = [[], []] as [Promise<void>[], Promise<Error>[]];
+    for (const body of numbered(300)) {
+      failures.push(failureOf(channel.basic_publish('', missing, body)));
+      kept.push(channel.basic_publish('', queue, body));
+      await failures.at(-20);
+    }
+    await Promise.all(kept);
+    for (const error of await Promise.all(failures))
+      t.expect(error).toBeInstanceOf(UnroutableError);
+    const seen: string[] = [];
+    for await (const [, , body] of channel.consume(queue, { auto_ack: true }))
+      if (seen.push(String(body)) === 300) break;
+    t.expect(seen).toEqual(numbered(300));
+  });
+
   test('while the queue is declared, whatever resolves is in it and nothing unroutable is', async (t) => {
     const stage = setup(t);
     const [queue, { channel }] = [uniqueName(), await stage.open()];
