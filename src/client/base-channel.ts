@@ -887,32 +887,6 @@ export abstract class BaseChannel<A extends Api> {
     return new ChannelInternals(this.adapter.session, this.channel);
   }
 
-  /**
-   * Exempts the channel from the check for lost publishes at exit. It is for helpers whose callers
-   * learn of a lost message in another way.
-   * @internal
-   */
-  skipExitCheck(): void {
-    this.channel.reportsLostPublishes = false;
-  }
-
-  /**
-   * Makes the channel's messages neither persistent nor mandatory unless their calls say so.
-   * @internal
-   */
-  skipPublishDefaults(): void {
-    this.channel.publisher.addsDefaults = false;
-  }
-
-  /**
-   * Keeps the broker's close of this channel out of events and stats. It is for helpers that open a
-   * channel to ask something, where a refusal is an answer.
-   * @internal
-   */
-  expectRefusal(): void {
-    this.channel.expectsRefusal = true;
-  }
-
   // What each API adds
 
   /**

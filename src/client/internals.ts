@@ -24,6 +24,11 @@ export class ChannelInternals {
     this.channel.expectsRefusal = true;
   }
 
+  /** Makes the channel's messages neither persistent nor mandatory unless their calls say so. */
+  skipPublishDefaults(): void {
+    this.channel.publisher.addsDefaults = false;
+  }
+
   /** Whether this connection has declared `queue` as auto-delete. */
   isAutoDelete(queue: string): boolean {
     return this.session.queueTypes.autoDelete.has(queue);

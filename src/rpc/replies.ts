@@ -275,7 +275,7 @@ function* send(
     }
   }
   const scratch = yield* resultOf(channel.connection.channel({ timeout }));
-  scratch.skipPublishDefaults();
+  scratch.internals.skipPublishDefaults();
   try {
     yield scratch.confirm_delivery({ timeout });
     yield scratch.basic_publish(reply);

@@ -199,7 +199,7 @@ class ReplyChannel {
     const channel = await this.connection.channel({ confirm: false, ...limits });
     // A request that is lost at exit has a caller who never gets its reply.
     channel.internals.skipExitCheck();
-    channel.skipPublishDefaults();
+    channel.internals.skipPublishDefaults();
     let replyTo: string = DIRECT_REPLY_TO;
     try {
       if (exclusive) {

@@ -84,7 +84,7 @@ export abstract class SelectMessageChannel extends SelectRequestChannel {
     );
     const keywords = { properties, mandatory: mandatory ?? false, timeout: Infinity };
     const { bridge } = this;
-    bridge.channel.skipPublishDefaults();
+    bridge.channel.internals.skipPublishDefaults();
     bridge.followPublish(bridge.channel.basic_publish(exchange, routingKey, body, keywords));
   }
 

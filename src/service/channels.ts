@@ -22,7 +22,7 @@ export type AnyChannel = Pick<
 > & {
   readonly connection: AnyConnection;
   /** @internal */
-  skipPublishDefaults(): void;
+  readonly internals: { expectRefusal(): void; skipPublishDefaults(): void };
 };
 
 /** A connection of either API. */
@@ -46,7 +46,7 @@ export function* onScratchChannel(
   use: (channel: AnyChannel) => unknown,
 ): Steps<void> {
   const channel = yield* resultOf(connection.channel(limits()));
-  (channel as BaseChannel<Api> & AnyChannel).internals.expectRefusal();
+  channel.internals.expectRefusal();
   try {
     yield use(channel);
     yield channel.close(limits());

@@ -127,7 +127,7 @@ export class Supervisor {
     const channel = kept ?? (await connection.channel({ confirm: false, ...limits() }));
     // An RPC reply that is lost at exit has no ack either, so its request is handled again.
     channel.internals.skipExitCheck();
-    channel.skipPublishDefaults();
+    channel.internals.skipPublishDefaults();
     try {
       await this.subscriber.consume(channel, limits);
       this.closing.signal.throwIfAborted();
