@@ -168,9 +168,9 @@ test('process_data_events(null) wakes when the broker ends a consumer, as in pik
 });
 
 test('process_data_events(null) does not wake for heartbeats', () => {
-  using connection = new pika.BlockingConnection(vhost.url, { heartbeat: 2 });
+  using connection = new pika.BlockingConnection(vhost.url, { heartbeat: 4 });
   let ran = false;
-  connection.call_later(2.5, () => (ran = true));
+  connection.call_later(4.5, () => (ran = true));
   connection.process_data_events(null);
   expect(ran).toBe(true);
 });

@@ -6,12 +6,12 @@ const setup = useStage();
 const MIB = 1024 * 1024;
 const backlog = (mebibytes: number) => Array(mebibytes * 16).fill(Buffer.alloc(MIB / 16));
 
-describe.concurrent('with heartbeat 2, a callback that is busy for 45 s', () => {
+describe.concurrent('with heartbeat 4, a callback that is busy for 45 s', () => {
   const BUSY = `for (const end = Date.now() + 200; Date.now() < end; ); stall(44.8);`;
 
   test('keeps its connection', async (context) => {
     const queue = await setup(context).programQueue(['work']);
-    const child = queue.run(`${open({ heartbeat: 2 })}
+    const child = queue.run(`${open({ heartbeat: 4 })}
       channel.basic_consume(queue, (ch, method) => {
         ${BUSY}
         ch.basic_ack(method.delivery_tag);
@@ -26,7 +26,7 @@ describe.concurrent('with heartbeat 2, a callback that is busy for 45 s', () => 
   test('keeps it with a backlog far larger than the ring, and holds little of that', async (context) => {
     const bodies = backlog(100);
     const queue = await setup(context).programQueue(bodies);
-    const child = queue.run(`${open({ heartbeat: 2 })}
+    const child = queue.run(`${open({ heartbeat: 4 })}
       const before = process.memoryUsage.rss();
       let count = 0;
       channel.basic_consume(queue, (ch, method) => {
@@ -91,7 +91,7 @@ describe.concurrent('a backlog that no prefetch bounds', () => {
 
 test.concurrent('bodies larger than the ring pass both ways', async (context) => {
   const queue = await setup(context).programQueue();
-  const child = queue.run(`${open({ heartbeat: 2 })}
+  const child = queue.run(`${open({ heartbeat: 4 })}
     const { randomBytes } = await import('node:crypto');
     const body = randomBytes(${5 * MIB + 1});
     channel.basic_publish('', queue, body);

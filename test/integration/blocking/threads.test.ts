@@ -60,7 +60,7 @@ describe.concurrent('an I/O thread', () => {
 });
 
 test.concurrent('an idle consumer uses no CPU to speak of', async (context) => {
-  const child = (await setup(context).programQueue()).run(`${open({ heartbeat: 2 })}
+  const child = (await setup(context).programQueue()).run(`${open({ heartbeat: 4 })}
     channel.basic_consume(queue, () => {});
     connection.sleep(1);
     const before = process.cpuUsage();
@@ -73,7 +73,7 @@ test.concurrent('an idle consumer uses no CPU to speak of', async (context) => {
 
 test.concurrent('connections side by side keep each other alive and apart', async (context) => {
   const child = (await setup(context).programQueue()).run(`
-    const [a, b, c] = [1, 2, 3].map(() => new pika.BlockingConnection(url, { heartbeat: 2 }).channel());
+    const [a, b, c] = [1, 2, 3].map(() => new pika.BlockingConnection(url, { heartbeat: 4 }).channel());
     a.basic_consume(queue, (ch, method, properties, body) => {
       if (Number(body) < 100) return b.basic_publish('', queue, String(Number(body) + 1));
       b.connection.close();
@@ -81,7 +81,7 @@ test.concurrent('connections side by side keep each other alive and apart', asyn
     }, true);
     c.basic_publish('', queue, '0');
     a.start_consuming();
-    a.connection.sleep(7);
+    a.connection.sleep(14);
     console.log(c.queue_declare(queue, { passive: true }).method.message_count, a.is_open, b.is_open);`);
   expect(await child.succeeded()).toBe('0 true false\n');
 });

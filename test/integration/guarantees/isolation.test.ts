@@ -196,6 +196,7 @@ describeBothApis((api) => {
       await failureOf(() => collect('missing', { prefetch: 1 }));
       await failureOf(() => collect(queue, { prefetch: 2, arguments: { ratio: NaN } }));
       await collect(queue);
+      await expect.poll(async () => (await look())?.message_count).toBeLessThanOrEqual(6);
       expect((await look())?.message_count).toBe(6);
     });
 

@@ -6,7 +6,7 @@ const MIB = 1024 * 1024;
 
 onBothTransports((setup, io_thread) => {
   // The handlers stall the thread as a computation does, but leave the cores to other tests.
-  const [count, stall] = io_thread ? [1, 8000] : [400, 20];
+  const [count, stall] = io_thread ? [1, 16_000] : [800, 20];
   test(`heartbeats go on through ${count} synchronous handlers of ${stall} ms`, async (t) => {
     const stage = setup(t);
     const queue = await stage.queue(count);
@@ -21,7 +21,7 @@ onBothTransports((setup, io_thread) => {
       });
       await channel.start_consuming();
       await connection.close();`;
-    await stage.program(queue, source, { heartbeat: 2, recovery: false }).succeeded();
+    await stage.program(queue, source, { heartbeat: 4, recovery: false }).succeeded();
     expect((await stage.counts(queue)).ready).toBe(0);
   });
 
