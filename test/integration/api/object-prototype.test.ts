@@ -41,6 +41,7 @@ const PROGRAM = `
   }, { prefetch: 1 });
 
   let recoveries = 0;
+  connection.on('lost', () => {});
   connection.on('recovered', () => recoveries++);
   console.log('ready');
   while (recoveries === 0) await connection.process_data_events(0.01);
