@@ -58,6 +58,11 @@ export class Runner<Job> {
     if (!this.isPumping) this.startJobs(false);
   };
 
+  /** The same from within another runner's job, which has just looked at the clock. */
+  pumpInTurn(): void {
+    if (!this.isPumping) this.startJobs(true);
+  }
+
   /** Pumps after the library's current work, in the middle of which no user code may run. */
   pumpSoon(): void {
     if (this.isPumping) return;
@@ -65,6 +70,7 @@ export class Runner<Job> {
     void Promise.resolve(false).then(this.startJobs);
   }
 
+  /** It then gets one job even if others have used that turn up, so that none can starve it. */
   pumpNextTurn(): void {
     this.isPumping = true;
     nextTurn(() => this.startJobs(true));
@@ -86,12 +92,11 @@ export class Runner<Job> {
     if (this.takesTurnsWithTimers) this.host.work.begin();
     try {
       const result = inCleanContext(handler.handle, job);
-      if (isThenable(result)) return void this.follow(handler, job, result);
+      if (isThenable(result)) return this.follow(handler, job, result);
     } catch (error) {
       return handler.failed(job, error);
     }
-    this.handlerEnded(true);
-    handler.succeeded(job);
+    this.succeeded(handler, job);
   }
 
   /** `isDealtWith` is false if the handler's error may yet come out of a pumping call. */
@@ -100,11 +105,10 @@ export class Runner<Job> {
     if (isDealtWith) this.host.pumping.callbackSucceeded();
   }
 
-  /** A runner that has waited for a turn gets one job, even if others have used that turn up. */
-  private readonly startJobs = (hasWaited: boolean): void => {
+  private readonly startJobs = (hasTurn: boolean): void => {
     const { host, policy, continuations } = this;
     this.isPumping = true;
-    for (; ; hasWaited = false) {
+    for (; ; hasTurn = false) {
       if (this.isHeld) {
         host.work.afterHold(this.pump);
         break;
@@ -114,7 +118,7 @@ export class Runner<Job> {
         continue;
       }
       if (this.running >= this.slots) break;
-      if (!hasWaited && policy.hasWaiting && host.turnIsOver()) return this.pumpNextTurn();
+      if (!hasTurn && policy.hasWaiting && host.turnIsOver()) return this.pumpNextTurn();
       const job = policy.take();
       if (job === undefined) break;
       this.running++;
@@ -130,17 +134,16 @@ export class Runner<Job> {
     return policy.hasWaiting || this.continuations.length > 0;
   }
 
-  /** Unlike a call of `then`, `await` copes with a thenable that throws or answers twice. */
-  private async follow<Argument>(
-    handler: Handler<Argument>,
-    job: Argument,
-    result: PromiseLike<unknown>,
-  ): Promise<void> {
-    try {
-      await result;
-    } catch (error) {
-      return handler.failed(job, error);
-    }
+  /** Only the built-in `then` is sure to answer once. A promise or a thenable may have any other. */
+  private follow<Argument>(handler: Handler<Argument>, job: Argument, result: unknown): void {
+    void Promise.prototype.then.call(
+      Promise.resolve(result),
+      () => this.succeeded(handler, job),
+      (error: unknown) => handler.failed(job, error),
+    );
+  }
+
+  private succeeded<Argument>(handler: Handler<Argument>, job: Argument): void {
     this.handlerEnded(true);
     handler.succeeded(job);
   }

@@ -88,7 +88,8 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
     else if (options.decode ?? options.schema ?? options.order_by)
       inCleanContext(this.check, entry);
     else this.admit(entry);
-    this.update();
+    if (this.context.state === 'running') this.runner.pumpInTurn();
+    else this.update();
   }
 
   take(): Entry[] | undefined {
@@ -191,7 +192,7 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
         entry.mode = entry.failures > 0 ? 'single' : 'shared';
       })
       .catch((error: unknown) => {
-        if (this.scheduler.removeUnchecked(entry)) this.refuse(entry, error);
+        if (this.scheduler.remove((one) => one === entry).length > 0) this.refuse(entry, error);
       })
       .then(() => this.update());
   };

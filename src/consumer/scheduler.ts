@@ -1,4 +1,5 @@
 /** Decides which of a `Consumer`'s messages is next, and with which others. It talks to no broker. */
+import { Fifo } from '../base/fifo.js';
 import { Heap, type HeapItem } from '../base/heap.js';
 import { clearTimer, now, setTimer, type Timer } from '../base/timers.js';
 
@@ -33,7 +34,9 @@ const isBefore = (one: Schedulable, other: Schedulable): boolean => one.place < 
 export class Scheduler<Item extends Schedulable> {
   /** `finishing` starts one last batch, however small, and then becomes `stopped`. */
   private state: 'running' | 'paused' | 'finishing' | 'stopped' = 'running';
-  private readonly waiting = new Heap<Item>(isBefore);
+  private readonly arrived = new Fifo<Item>();
+  /** Those that have left the front of `arrived` and come back. They are older than all in it. */
+  private readonly returned = new Heap<Item>(isBefore);
   private readonly waitingForKey = new Map<unknown, Heap<Item>>();
   private count = 0;
   private firstPlace = 0;
@@ -56,32 +59,32 @@ export class Scheduler<Item extends Schedulable> {
 
   /** Adds a message that has just been delivered. */
   add(item: Item): void {
-    this.insert(item, ++this.lastPlace);
+    item.place = ++this.lastPlace;
+    this.arrived.push(item);
+    this.count++;
   }
 
   /** Puts messages ahead of all that wait. */
   addFirst(items: readonly Item[]): void {
-    this.firstPlace -= items.length;
-    items.forEach((item, index) => this.insert(item, this.firstPlace + index));
-  }
-
-  /** Removes a message that has no key yet. Returns whether it was waiting. */
-  removeUnchecked(item: Item): boolean {
-    const wasWaiting = this.waiting.delete(item);
-    if (wasWaiting) this.count--;
-    return wasWaiting;
+    for (const item of [...items].reverse()) {
+      item.place = --this.firstPlace;
+      this.returned.add(item);
+      this.count++;
+    }
   }
 
   /** Removes and returns, in order, the waiting messages that match. */
   remove(matches: (item: Item) => boolean): Item[] {
-    const all = [this.waiting, ...this.waitingForKey.values()].flatMap((heap) => heap.takeAll());
+    const all = [this.returned, ...this.waitingForKey.values(), this.arrived].flatMap((queue) =>
+      queue.takeAll(),
+    );
     this.waitingForKey.clear();
     const removed: Item[] = [];
     for (const item of all.sort((one, other) => one.place - other.place)) {
       if (matches(item)) removed.push(item);
-      else this.waiting.add(item);
+      else this.arrived.push(item);
     }
-    this.count = this.waiting.size;
+    this.count = this.arrived.length;
     if (this.count === 0) this.clearBatchTimer();
     return removed;
   }
@@ -119,27 +122,28 @@ export class Scheduler<Item extends Schedulable> {
   take(isIdle: boolean): Item[] | undefined {
     if (!this.hasWork || (this.wasAlone && !isIdle)) return undefined;
     const group = this.takeGroup(isIdle);
-    const awaitsSchema = this.waiting.first?.mode === 'unchecked';
-    if (this.state === 'finishing' && !awaitsSchema) this.stop();
+    if (this.state === 'finishing' && this.first?.mode !== 'unchecked') this.stop();
     if (group === undefined) return undefined;
     this.count -= group.length;
     this.wasAlone = (group[0] as Item).mode === 'alone';
     return group;
   }
 
-  private insert(item: Item, place: number): void {
-    item.place = place;
-    this.waiting.add(item);
-    this.count++;
+  private get first(): Item | undefined {
+    return this.returned.first ?? this.arrived.at(0);
+  }
+
+  private shift(): Item {
+    return this.returned.shift() ?? (this.arrived.shift() as Item);
   }
 
   private takeGroup(isIdle: boolean): Item[] | undefined {
-    const { waiting, takenKeys } = this;
+    const { takenKeys } = this;
     const { batch, hasKeys } = this.grouping;
-    const mode = waiting.first?.mode;
+    const mode = this.first?.mode;
     if (mode === undefined || mode === 'unchecked') return undefined;
     if (mode === 'alone' && (!isIdle || takenKeys.size > 0)) return undefined;
-    if (mode === 'alone' || (batch === null && !hasKeys)) return [waiting.shift() as Item];
+    if (mode === 'alone' || (batch === null && !hasKeys)) return [this.shift()];
 
     const size = batch?.size ?? 1;
     // Spares a look at the whole batch for each message that joins it.
@@ -147,7 +151,7 @@ export class Scheduler<Item extends Schedulable> {
     const group: Item[] = [];
     const isComplete = this.collect(group, size);
     if (group.length === 0 || !(isComplete || this.isDue(group[0] as Item))) {
-      for (const item of group) waiting.add(item);
+      for (const item of group) this.returned.add(item);
       return undefined;
     }
     this.clearBatchTimer();
@@ -157,19 +161,18 @@ export class Scheduler<Item extends Schedulable> {
 
   /** Moves the first messages whose keys are free to `group`. Returns whether no other may join it. */
   private collect(group: Item[], size: number): boolean {
-    const { waiting } = this;
-    for (let item = waiting.first; item && item.mode !== 'unchecked'; item = waiting.first) {
+    for (let item = this.first; item && item.mode !== 'unchecked'; item = this.first) {
       const { key, mode } = item;
       if (mode === 'alone') return true;
       if (this.takenKeys.has(key)) {
-        waiting.shift();
+        this.shift();
         const queue = this.waitingForKey.get(key) ?? new Heap<Item>(isBefore);
         this.waitingForKey.set(key, queue);
         queue.add(item);
         continue;
       }
       if (mode === 'single' && group.length > 0) return true;
-      group.push(waiting.shift() as Item);
+      group.push(this.shift());
       if (mode === 'single' || group.length === size) return true;
       this.readmit(key);
     }
@@ -180,7 +183,7 @@ export class Scheduler<Item extends Schedulable> {
   private readmit(key: unknown): void {
     const queue = this.waitingForKey.get(key);
     if (queue === undefined) return;
-    this.waiting.add(queue.shift() as Item);
+    this.returned.add(queue.shift() as Item);
     if (queue.size === 0) this.waitingForKey.delete(key);
   }
 
