@@ -1,7 +1,7 @@
 // Prints the globals that TLS connections of both APIs have added.
+const before = Reflect.ownKeys(globalThis);
 const pika = require('pika-ts');
 
-const before = Reflect.ownKeys(globalThis);
 const { AMQPS_URL: url, CA: ca } = process.env;
 const keywords = { ssl_options: new pika.SSLOptions({ ca }) };
 new pika.BlockingConnection(url, keywords).close();
