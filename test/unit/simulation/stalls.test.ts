@@ -127,7 +127,7 @@ describe('queues whose node is down', () => {
     recoverWith(isOnDeadNode, 2000);
     session.close(new Connection.Close(200, '', 0, 0), () => undefined);
     world.calm(2000);
-    expect(session.state).toEqual({ kind: 'closed', error: null });
+    expect(session.state).toEqual({ kind: 'closed', error: null, byUser: true });
   });
 
   test('are waited for on one channel once the broker has refused another', () => {
