@@ -2,8 +2,18 @@
 import type { Socket } from 'node:net';
 
 export interface Work {
-  /** Apart from `open`, each kind is a method of `Client`. */
-  kind: 'publish' | 'confirm' | 'one-confirm' | 'consume' | 'consumer' | 'forward' | 'rpc' | 'open';
+  /** Apart from `open` and `load`, each kind is a method of `Client`. */
+  kind:
+    | 'publish'
+    | 'confirm'
+    | 'one-confirm'
+    | 'consume'
+    | 'consumer'
+    | 'consumeJson'
+    | 'forward'
+    | 'rpc'
+    | 'open'
+    | 'load';
   count: number;
   bodySize: number;
   /** Confirms or calls in flight, or the prefetch. */
@@ -12,8 +22,15 @@ export interface Work {
   warmUp?: number;
   /** How the client reaches the broker, if not by plain TCP. */
   link?: 'tls' | 'delayed';
-  /** Persistent messages and a quorum queue. */
   quorum?: boolean;
+  /** The messages are those of `orders.ts`, and `bodySize` is their average. */
+  json?: boolean;
+  /** What `consumeJson` goes through. With none, pika-ts uses a plain `Consumer`. */
+  feature?: 'schema' | 'batch' | 'order_by' | 'callback' | 'loop';
+  /** pika-ts only: tracing is on. */
+  traced?: boolean;
+  /** pika-ts only: messages are not persistent. */
+  transient?: boolean;
   /** The client gets no setting at all, not even a prefetch. */
   defaults?: boolean;
   /** Six properties and five headers, which a consumer reads. */
@@ -26,6 +43,8 @@ export interface Work {
 
 export interface Job extends Work {
   url: string;
+  /** The orders, for the Python client. */
+  ordersFile?: string;
   /** The same work is done on each in turn. Only the last is measured. */
   rounds: { queue: string; count: number }[];
 }
@@ -50,12 +69,16 @@ export interface Client {
   consume?(queue: string, count: number): unknown;
   /** Consumes with the client's high-level consumer, which acks when the handler returns. */
   consumer?(queue: string, count: number): unknown;
+  /** Parses each order, reads a header, waits for a turn of the event loop, and acks. */
+  consumeJson?(queue: string, count: number): unknown;
   /** Consumes with no prefetch, and publishes each body to `QUEUE.out`, confirmed, before its ack. */
   forward?(queue: string, count: number): unknown;
   /** Returns a function that publishes one message and resolves on its confirm. */
   oneConfirm?(queue: string): () => Promise<unknown>;
   /** Starts an echo server on a second connection, and returns the function that calls it. */
   rpc?(queue: string): Promise<(body: Buffer) => Promise<Uint8Array>>;
+  /** The same with JSON, which each side parses and writes anew. */
+  rpcJson?(queue: string): Promise<(order: unknown) => Promise<unknown>>;
   close(): unknown;
 }
 
@@ -80,6 +103,8 @@ export const CAMEL_PROPERTIES = {
   timestamp: PROPERTIES.timestamp,
   headers: HEADERS,
 };
+
+export const JSON_TYPE = 'application/json';
 
 export const needsConfirms = ({ kind }: Work) =>
   ['confirm', 'one-confirm', 'forward'].includes(kind);

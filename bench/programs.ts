@@ -13,9 +13,10 @@ export const COMPILED = join(ROOT, 'node_modules/.cache/bench');
 /** The worker, compiled for one build of pika-ts. */
 export interface Build {
   worker: string;
+  /** What `require` loads. */
+  entry: string;
   /** A hash of the build's code. */
   id: string;
-  hasConsumer: boolean;
 }
 
 async function compile(name: string, folder: string, plugins: Plugin[] = []) {
@@ -40,16 +41,21 @@ export const compileProxy = () => compile('delay-proxy', 'proxy');
 /** Compiles a worker that imports pika-ts from the dist/ of `checkout`, by its full path. */
 export async function compileWorker(checkout: string, folder: string): Promise<Build> {
   const dist = join(checkout, 'dist/node');
-  const path = pathToFileURL(join(dist, 'index.mjs')).href;
+  const fileOf = (name: string) =>
+    pathToFileURL(join(dist, `${name.split('/')[1] ?? 'index'}.mjs`)).href;
   const hash = createHash('sha256');
   for (const file of readdirSync(dist).sort()) hash.update(readFileSync(join(dist, file)));
   const pinned: Plugin = {
     name: 'pinned-library',
-    setup: ({ onResolve }) => onResolve({ filter: /^pika-ts$/ }, () => ({ path, external: true })),
+    setup: ({ onResolve }) =>
+      onResolve({ filter: /^pika-ts(\/|$)/ }, ({ path }) => ({
+        path: fileOf(path),
+        external: true,
+      })),
   };
   return {
     worker: await compile('worker', folder, [pinned]),
     id: hash.digest('hex').slice(0, 12),
-    hasConsumer: 'Consumer' in (await import(path)),
+    entry: join(dist, 'index.js'),
   };
 }

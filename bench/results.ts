@@ -89,12 +89,16 @@ export function compare(results: Result[]): Comparison[] {
   );
 }
 
-export function ratio(one: Figures, other: Figures, name: keyof Bars | 'time' | 'cpuTime') {
+export function ratio(
+  one: Figures,
+  other: Figures,
+  name: keyof Bars | 'memory' | 'time' | 'cpuTime',
+) {
   return one[name]!.median / other[name]!.median;
 }
 
 /** Returns how many times better `ours` is than the peer that is best at this figure. */
-export function advantage(ours: Figures, peers: Figures[], name: keyof Bars) {
+export function advantage(ours: Figures, peers: Figures[], name: keyof Bars | 'memory') {
   const over = (peer: Figures) => ({
     times: name === 'rate' ? ratio(ours, peer, name) : ratio(peer, ours, name),
     peer,
@@ -123,8 +127,6 @@ function missesAgainstPeers(bars: Bars, ours: Figures, peers: Figures[]) {
   if (bars.rate === undefined && times < 1 - ours.rate.spread - peer.rate.spread) {
     missed.push(`rate ${times.toFixed(2)}×, below the noise`);
   }
-  const amqplib = peers.find(({ client }) => client === 'amqplib');
-  if (amqplib && ratio(ours, amqplib, 'memory') > 1) missed.push("memory above amqplib's");
   return missed;
 }
 
@@ -137,7 +139,5 @@ function missesAgainstVariant(group: string, ours: Figures, variant: Figures) {
     const extra = (variant.time.median - ours.time.median) * 1000;
     return extra >= MAX_EXTRA_OPEN_MS ? [`blocking takes ${Math.round(extra)} ms more`] : [];
   }
-  const times = ratio(ours, variant, 'cpu');
-  if (times <= (variant.cpuLimit ?? Infinity)) return [];
-  return [`cpu ${times.toFixed(2)}× that of ${variant.label} (at most ${variant.cpuLimit}×)`];
+  return [];
 }

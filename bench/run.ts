@@ -1,4 +1,4 @@
-// The benchmark's command line. The options are described in docs/performance.md, under "Method".
+// The benchmark's command line. The options are described in README.md, under "Method".
 import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
@@ -21,8 +21,9 @@ const { values: flags } = parseArgs({
     node: { type: 'string', default: process.execPath },
     'node-flags': { type: 'string' },
     library: { type: 'string' },
+    label: { type: 'string', default: 'in the other build' },
     broker: { type: 'string' },
-    results: { type: 'string', default: join(ROOT, '.cache/bench-results.json') },
+    results: { type: 'string', default: join(ROOT, 'bench/results.json') },
     saved: { type: 'boolean', default: false },
     write: { type: 'boolean', default: false },
   },
@@ -31,11 +32,10 @@ const { values: flags } = parseArgs({
 const [runs, scale] = [Number(flags.runs), Number(flags.scale)];
 if (!Number.isInteger(runs) || runs < 1) throw new RangeError('--runs takes a whole number');
 if (!(scale > 0 && scale < Infinity)) throw new RangeError('--scale takes a factor, such as 0.1');
-/** Only such results are saved, so only they can reach the page. */
-const isFullRun = runs >= 5 && scale === 1 && !flags.clients && !flags['node-flags'];
+const isFullRun = runs >= 3 && scale === 1 && !flags.clients && !flags['node-flags'];
 if (flags.write && !isFullRun) {
   throw new RangeError(
-    '--write needs five runs or more, and no --clients, --scale or --node-flags',
+    '--write needs three runs or more, and no --clients, --scale or --node-flags',
   );
 }
 
@@ -49,11 +49,11 @@ if (scenarios.length === 0) {
 const build = await compileWorker(ROOT, 'own');
 const otherBuild = flags.library ? await compileWorker(resolve(flags.library), 'other') : null;
 
-function entrantsOf({ entrants, work }: Scenario): Entrant[] {
+function entrantsOf({ entrants }: Scenario): Entrant[] {
   const chosen = entrants.filter(({ client }) => new RegExp(flags.clients ?? '').test(client));
-  if (!otherBuild || (work.kind === 'consumer' && !otherBuild.hasConsumer)) return chosen;
+  if (!otherBuild) return chosen;
   const { client } = entrants.find(({ role }) => role === 'ours')!;
-  return [...chosen, { label: `${client} in ${flags.library}`, client, role: 'other build' }];
+  return [...chosen, { label: `${client} ${flags.label}`, client, role: 'other build' }];
 }
 
 function workOf(scenario: Scenario, { change }: Entrant): Work {
@@ -75,12 +75,12 @@ async function measure(broker: BrokerDescription) {
   async function contest(scenario: Scenario): Promise<Result> {
     const entrants = entrantsOf(scenario).map((one) => ({ ...one, samples: [] as Sample[] }));
     const roundTrips = scenario.work.link === 'delayed' ? await runner.roundTrips() : undefined;
-    for (let run = 0; run < runs; run++) {
+    for (let run = 0; run < runs * (scenario.moreRuns ?? 1); run++) {
       for (let turn = 0; turn < entrants.length; turn++) {
         const entrant = entrants[(run + turn) % entrants.length]!;
-        const { worker } = entrant.role === 'other build' ? otherBuild! : build;
+        const itsBuild = entrant.role === 'other build' ? otherBuild! : build;
         const work = workOf(scenario, entrant);
-        entrant.samples.push(await runner.sample(worker, entrant.client, work));
+        entrant.samples.push(await runner.sample(itsBuild, entrant.client, work));
         process.stderr.write('.');
       }
     }
@@ -90,7 +90,7 @@ async function measure(broker: BrokerDescription) {
 
   const results: Result[] = [];
   for (const scenario of scenarios) {
-    process.stderr.write(scenario.id.padEnd(18));
+    process.stderr.write(scenario.id.padEnd(26));
     if (scenario.work.quorum && parseInt(broker.version) < 4) {
       console.error('skipped: it needs RabbitMQ 4');
       continue;
@@ -99,7 +99,7 @@ async function measure(broker: BrokerDescription) {
     try {
       const result = await contest(scenario);
       results.push(result);
-      if (isFullRun) saveResult(flags.results, result);
+      if (flags.write) saveResult(flags.results, result);
       console.error(` ${Math.round((performance.now() - began) / 1000)} s`);
     } catch (error) {
       // One row's failure should not cost the rest of a long run.

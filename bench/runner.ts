@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
@@ -11,8 +12,9 @@ import * as pika from 'pika-ts';
 import { python } from '../test/support/python.js';
 import type { BrokerDescription } from '../test/support/shared-broker.js';
 import { bodyOf, HEADERS, PROPERTIES, type Job, type Sample, type Work } from './job.js';
-import { COMPILED, compileProxy } from './programs.js';
-import { PYTHON } from './scenarios.js';
+import { orderSource, ordersOf } from './orders.js';
+import { COMPILED, compileProxy, type Build } from './programs.js';
+import { OURS, PYTHON } from './scenarios.js';
 import { median } from './statistics.js';
 
 /** Messages after which a runtime has compiled what it is going to. */
@@ -20,7 +22,7 @@ const WARM_UP = 40_000;
 const SAMPLE_TIMEOUT_MS = 120_000;
 const COUNT_TIMEOUT_MS = 30_000;
 /**
- * A classic queue that has been idle for a second or two often delivers twice as fast.
+ * On RabbitMQ 3, a classic queue that has been idle for a second or two often delivers twice as fast.
  * Without this wait, only a client whose warm-up is slow would find its queue in that state.
  */
 const SETTLE_MS = 2500;
@@ -48,25 +50,32 @@ export async function startRunner(broker: BrokerDescription, node: string[]) {
   writeFileSync(authority, broker.certificates.ca);
   const connection = await pika.connect(broker.url);
 
-  function runClient(worker: string, client: string, job: Job) {
+  function runClient({ worker, entry }: Build, client: string, job: Job) {
+    if (job.kind === 'load') {
+      const file = client === OURS ? entry : createRequire(import.meta.url).resolve(client);
+      return runProcess([...node, join(import.meta.dirname, 'load.cjs'), file], {}, job);
+    }
     if (client !== PYTHON) {
       const env = job.link === 'tls' ? { NODE_EXTRA_CA_CERTS: authority } : {};
       return runProcess([...node, worker, client], env, job);
     }
     const program = join(import.meta.dirname, 'clients/python-pika.py');
-    return runProcess([python().command, program], python().env, job);
+    const ordersFile = join(COMPILED, 'orders.json');
+    if (job.json) writeFileSync(ordersFile, JSON.stringify(ordersOf(job)));
+    return runProcess([python().command, program], python().env, { ...job, ordersFile });
   }
 
   return {
-    async sample(worker: string, client: string, work: Work): Promise<Sample> {
+    async sample(build: Build, client: string, work: Work): Promise<Sample> {
       const rounds = roundsOf(work);
       const queues = rounds.flatMap((round) => queuesOf(work, round));
       const admin = await connection.channel({ confirm: false });
       try {
         for (const { queue, before } of queues) await createQueue(admin, queue, before, work);
         const url = urls[work.link ?? 'direct'];
-        if (queues.some(({ before }) => before > 0)) await sleep(SETTLE_MS);
-        const sample = await runClient(worker, client, { ...work, url, rounds });
+        const isFilled = queues.some(({ before }) => before > 0);
+        if (isFilled && parseInt(broker.version) < 4) await sleep(SETTLE_MS);
+        const sample = await runClient(build, client, { ...work, url, rounds });
         for (const { queue, after } of queues) await expectCount(admin, queue, after);
         return { ...sample, count: work.count };
       } finally {
@@ -103,7 +112,7 @@ async function roundTrip(url: string) {
 }
 
 function roundsOf({ kind, count, warmUp = WARM_UP }: Work): Job['rounds'] {
-  if (kind === 'open') return [];
+  if (kind === 'open' || kind === 'load') return [];
   const counts = warmUp === 0 ? [count] : [Math.min(count, warmUp), count];
   return counts.map((count) => ({ queue: `bench-${randomUUID().slice(0, 8)}`, count }));
 }
@@ -111,7 +120,7 @@ function roundsOf({ kind, count, warmUp = WARM_UP }: Work): Job['rounds'] {
 /** Returns the queues of a round, and the messages that each holds before and after it. */
 function queuesOf({ kind }: Work, { queue, count }: Job['rounds'][number]) {
   const emptied = { queue, before: count, after: 0 };
-  if (kind === 'consume' || kind === 'consumer') return [emptied];
+  if (kind.startsWith('consume')) return [emptied];
   if (kind === 'forward') return [emptied, { queue: `${queue}.out`, before: 0, after: count }];
   return [{ queue, before: 0, after: kind === 'rpc' ? 0 : count }];
 }
@@ -121,12 +130,15 @@ async function createQueue(admin: pika.AsyncChannel, queue: string, count: numbe
   const type = work.quorum ? 'quorum' : 'classic';
   await admin.queue_declare({ queue, durable: true, arguments: { 'x-queue-type': type } });
   const body = bodyOf(work);
-  const properties = {
-    ...(work.rich && { ...PROPERTIES, headers: HEADERS }),
-    ...(work.quorum && { delivery_mode: 2 }),
+  const properties = work.rich ? { ...PROPERTIES, headers: HEADERS } : {};
+  const next = orderSource(work);
+  const content = () => {
+    if (!work.json) return { body, properties };
+    const { order, id, headers } = next();
+    return { json: order, properties: { message_id: id, headers } };
   };
   for (let sent = 0; sent < count; sent++) {
-    await admin.basic_publish({ exchange: '', routing_key: queue, body, properties });
+    await admin.basic_publish({ exchange: '', routing_key: queue, ...content() });
   }
   await expectCount(admin, queue, count);
 }

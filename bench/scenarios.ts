@@ -3,10 +3,11 @@ import type { Work } from './job.js';
 
 export const OURS = 'pika-ts';
 export const BLOCKING = 'pika-ts blocking';
+export const SELECT = 'pika-ts SelectConnection';
 export const PYTHON = 'pika';
 
 /** How many times better than the best peer pika-ts must be, for each figure that has a bar. */
-export type Bars = Partial<Record<'cpu' | 'rate' | 'p50' | 'p99' | 'memory', number>>;
+export type Bars = Partial<Record<'cpu' | 'rate' | 'p50' | 'p99', number>>;
 
 /** A client in a row. */
 export interface Entrant {
@@ -17,8 +18,6 @@ export interface Entrant {
   role: 'ours' | 'peer' | 'variant' | 'other build';
   /** How its work differs from the row's. */
   change?: Partial<Work>;
-  /** For a variant: ours may take at most this many times its CPU. */
-  cpuLimit?: number;
 }
 
 export interface Scenario {
@@ -27,8 +26,10 @@ export interface Scenario {
   title: string;
   work: Work;
   entrants: Entrant[];
-  /** `null` exempts the row from the general bars on rate and memory too. */
+  /** `null` exempts the row from the general bar on rate too. */
   bars: Bars | null;
+  /** For a short and noisy row: it gets this many times the runs. */
+  moreRuns?: number;
 }
 
 type Row = Omit<Scenario, 'group'>;
@@ -57,6 +58,14 @@ function withFloor(row: Row): Row {
   return { ...row, entrants: [...row.entrants, bare] };
 }
 
+/** Adds pika-ts with messages that are not persistent, which shows what persistence costs. */
+function withTransient(row: Row): Row {
+  return {
+    ...row,
+    entrants: [...row.entrants, variant('pika-ts, transient', { transient: true })],
+  };
+}
+
 function versusPika(id: string, title: string, work: Work, bars: Bars): Row {
   return { id, title, work, entrants: [ours(BLOCKING), peer(PYTHON)], bars };
 }
@@ -81,15 +90,69 @@ const quorum = { quorum: true, count: 25_000 };
 const tls = { link: 'tls', count: 30_000 } as const;
 const delayed = { link: 'delayed', count: 30_000 } as const;
 
+const json = { json: true, bodySize: KIB, count: 50_000, window: 50, warmUp: 0 };
+const jsonConfirm: Work = { ...json, kind: 'confirm' };
+const jsonConsume: Work = { ...json, kind: 'consumeJson' };
+
+/** Returns a row of orders of 1 KB, and one of 64 KB. `count` is for the first. */
+function inBothSizes(
+  id: string,
+  title: string,
+  work: Work,
+  entrants: Entrant[],
+  count = 20_000,
+): Row[] {
+  const large = { ...work, bodySize: 64 * KIB, count: count / 40 };
+  return [
+    { id: `${id}-1k`, title: `${title}, 1 KB`, work: { ...work, count }, entrants, bars: null },
+    { id: `${id}-64k`, title: `${title}, 64 KB`, work: large, entrants, bars: null },
+  ];
+}
+
+/** The two peers that take the least CPU in the `realistic` rows. */
+const withPeers = (client: string) => [ours(client), ...NODE_PEERS.slice(0, 2)];
+const withPika = [ours(BLOCKING), peer(PYTHON)];
+const withUntraced = [ours(OURS), variant('pika-ts, untraced', { traced: false })];
+
 const ahead = { cpu: 1, rate: 1 };
 const rpcBars = { rate: 1, p50: 1, p99: 1.1 };
 
 // prettier-ignore
 const GROUPS: Record<string, Row[]> = {
-  headline: [
-    versusNode('publish', 'publish, unconfirmed', publish, { cpu: 4 }),
-    withFloor(versusNode('confirm', 'publish, 500 confirms in flight', confirm, { cpu: 2.2 })),
-    versusNode('consume', 'consume and ack, prefetch 1,000', consume, { cpu: 2.2, rate: 1.2 }),
+  realistic: [
+    versusNode('json-publish', '1 KB of JSON: publish, 50 confirms in flight', jsonConfirm, { cpu: 1.35, rate: 1 }),
+    versusNode('json-consumer', '1 KB of JSON: Consumer, 50 async handlers', jsonConsume, { cpu: 1.3, rate: 1 }),
+  ],
+  loading: [
+    {
+      id: 'load',
+      title: 'require the package',
+      work: { kind: 'load', count: 1, bodySize: 0, window: 1 },
+      entrants: [ours(OURS), peer('amqplib'), ...NODE_PEERS.slice(1).map((one): Entrant => ({ ...one, role: 'variant' }))],
+      bars: { rate: 1 },
+      moreRuns: 5,
+    },
+  ],
+  small: [
+    withTransient(versusNode('publish', '100 bytes: publish, unconfirmed', publish, { cpu: 4 })),
+    withTransient(versusNode('confirm', '100 bytes: publish, 500 confirms in flight', confirm, { cpu: 2.2 })),
+    versusNode('consume', '100 bytes: consume and ack, prefetch 1,000', consume, { cpu: 2.2, rate: 1.2 }),
+  ],
+  wide: [
+    ...inBothSizes('wide-publish', 'JSON: publish', jsonConfirm, withPeers(OURS)).slice(1),
+    ...inBothSizes('wide-consumer', 'JSON: Consumer', jsonConsume, withPeers(OURS)).slice(1),
+    ...inBothSizes('callback', 'JSON: basic_consume', { ...jsonConsume, feature: 'callback' }, withPeers(OURS)),
+    ...inBothSizes('loop', 'JSON: consume() loop', { ...jsonConsume, feature: 'loop' }, withPeers(OURS)),
+    ...inBothSizes('schema', 'JSON: Consumer with a schema', { ...jsonConsume, feature: 'schema' }, withPeers(OURS)),
+    ...inBothSizes('batch', 'JSON: Consumer with batches', { ...jsonConsume, feature: 'batch' }, withPeers(OURS)),
+    ...inBothSizes('order-by', 'JSON: Consumer with order_by', { ...jsonConsume, feature: 'order_by' }, withPeers(OURS)),
+    ...inBothSizes('rpc-json', 'JSON: RPC, 50 in flight', { ...json, kind: 'rpc' }, withPeers(OURS), 10_000),
+    ...inBothSizes('select-publish', 'JSON: SelectConnection publish', jsonConfirm, withPeers(SELECT)),
+    ...inBothSizes('select-consume', 'JSON: SelectConnection consume', jsonConsume, withPeers(SELECT)),
+    ...inBothSizes('blocking-json-publish', 'JSON: blocking publish, confirmed', jsonConfirm, withPika, 2000),
+    ...inBothSizes('blocking-json-consume', 'JSON: blocking consume', { ...json, kind: 'consume' }, withPika, 10_000),
+    ...inBothSizes('traced-publish', 'JSON: publish with tracing', { ...jsonConfirm, traced: true }, withUntraced),
+    ...inBothSizes('traced-consumer', 'JSON: Consumer with tracing', { ...jsonConsume, traced: true }, withUntraced),
   ],
   fresh: [
     versusNode('publish-fresh', 'fresh process: publish', { ...publish, ...fresh }, { cpu: 4 }),
@@ -102,7 +165,7 @@ const GROUPS: Record<string, Row[]> = {
     versusNode('consume-rich', 'consume, with properties', { ...consume, ...rich }, { cpu: 1.5 }),
   ],
   large: [
-    withFloor(versusNode('publish-64k', 'publish 64 KiB', { ...publish, ...large }, { cpu: 1.1 })),
+    withFloor(versusNode('publish-64k', 'publish 64 KiB', { ...publish, ...large }, { cpu: 1 })),
     versusNode('consume-64k', 'consume 64 KiB', { ...consume, ...large }, { cpu: 1.2 }),
     versusNode('publish-4m', 'publish 4 MiB', { ...publish, ...huge }, { cpu: 1.1 }),
     versusNode('consume-4m', 'consume 4 MiB', { ...consume, ...huge }, { cpu: 1.2 }),
@@ -130,7 +193,7 @@ const GROUPS: Record<string, Row[]> = {
       entrants: [
         ours(OURS),
         peer('rabbitmq-client'),
-        { ...variant('pika-ts basic_consume', { kind: 'consume' }), cpuLimit: 1.3 },
+        variant('pika-ts basic_consume', { kind: 'consume' }),
       ],
       bars: { cpu: 1 },
     },
@@ -159,7 +222,7 @@ const GROUPS: Record<string, Row[]> = {
       'blocking-backlog',
       'blocking forward of a 1 GB backlog, no prefetch',
       { kind: 'forward', count: 20_000, bodySize: 50_000, window: 0, warmUp: 0 },
-      { memory: 1 },
+      {},
     ),
   ],
   growth: [

@@ -33,10 +33,10 @@ export function summaryTable(comparisons: Comparison[]) {
   const rows = comparisons.flatMap((comparison) => {
     const { scenario, ours, peers } = comparison;
     if (!ours || peers.length === 0) return [];
-    const ratios = (['cpu', 'rate', 'p50', 'p99', 'memory'] as (keyof Bars)[]).map((name) => {
+    const ratios = (['cpu', 'rate', 'p50', 'p99', 'memory'] as const).map((name) => {
       if (ours[name] === undefined) return '';
-      const bar = scenario.bars?.[name] === undefined ? '' : ` (${scenario.bars[name]}×)`;
-      return `${roundedDown(advantage(ours, peers, name).times)}×${bar}`;
+      const bar = name === 'memory' ? undefined : scenario.bars?.[name];
+      return `${roundedDown(advantage(ours, peers, name).times)}×${bar ? ` (${bar}×)` : ''}`;
     });
     const verdict = scenario.bars ? misses(comparison).join('; ') || 'none' : 'has no bar';
     return [[scenario.title, ...ratios, verdict]];
@@ -61,10 +61,9 @@ function notes({ scenario, all, ours, roundTrips }: Comparison) {
   }
   for (const other of all.filter(({ role }) => role === 'variant' || role === 'other build')) {
     if (!ours) continue;
-    const times = (name: keyof Bars) => `${ratio(ours, other, name).toFixed(2)}×`;
-    const bar = other.cpuLimit ? ` (at most ${other.cpuLimit}×)` : '';
+    const times = (name: keyof Bars | 'memory') => `${ratio(ours, other, name).toFixed(2)}×`;
     sentences.push(
-      `${times('cpu')} the CPU${bar}, ${times('rate')} the rate and ${times('memory')} the ` +
+      `${times('cpu')} the CPU, ${times('rate')} the rate and ${times('memory')} the ` +
         `memory of "${other.label}"`,
     );
   }

@@ -2,12 +2,14 @@
 // It writes a Sample to descriptor 3.
 import { writeSync } from 'node:fs';
 import { bodyOf, checkBody, inLanes, type Client, type Job } from './job.js';
+import { checkOrder, orderSource } from './orders.js';
 import { percentile } from './statistics.js';
 
 // Loaded on demand, so that a run's memory holds one library.
 const CLIENTS = {
   'pika-ts': () => import('./clients/pika-ts.js'),
   'pika-ts blocking': () => import('./clients/pika-ts-blocking.js'),
+  'pika-ts SelectConnection': () => import('./clients/pika-ts-select.js'),
   bare: () => import('./clients/bare.js'),
   amqplib: () => import('./clients/amqplib.js'),
   '@cloudamqp/amqp-client': () => import('./clients/cloudamqp.js'),
@@ -48,18 +50,27 @@ async function round(client: Client, queue: string, count: number) {
     );
   }
   if (job.kind !== 'rpc') {
-    const kind = job.kind as 'publish' | 'confirm' | 'consume' | 'consumer' | 'forward';
+    const kind = job.kind as
+      'publish' | 'confirm' | 'consume' | 'consumer' | 'consumeJson' | 'forward';
     return measure((timed) => client[kind]!(queue, count, timed));
   }
-  const call = await client.rpc!(queue);
-  const body = bodyOf(job);
+  const call = await callerOf(client, queue);
   return measure((timed) =>
     inLanes(count, job.window, async () => {
       const began = performance.now();
-      checkBody(job, await call(body));
+      await call();
       timed(performance.now() - began);
     }),
   );
+}
+
+async function callerOf(client: Client, queue: string) {
+  if (job.json) {
+    const [call, next] = [await client.rpcJson!(queue), orderSource(job)];
+    return async () => checkOrder(await call(next().order), '');
+  }
+  const [call, body] = [await client.rpc!(queue), bodyOf(job)];
+  return async () => checkBody(job, await call(body));
 }
 
 let client!: Client;

@@ -8,12 +8,14 @@ import {
   checkBody,
   checkRich,
   countTo,
+  JSON_TYPE,
   needsConfirms,
   withoutNagle,
   type Client,
   type Job,
 } from '../job.js';
-import { EXPIRATION, PendingCalls, REPLY_TO } from './pending-calls.js';
+import { handlerByHand, orderSource } from '../orders.js';
+import { EXPIRATION, PendingCalls, REPLY_TO, rpcMethods } from './pending-calls.js';
 
 export async function open(job: Job): Promise<Client> {
   const connections = [await connect(job.url, job.defaults ? {} : { noDelay: true })];
@@ -21,7 +23,13 @@ export async function open(job: Job): Promise<Client> {
   const confirming = needsConfirms(job) ? await connection.createConfirmChannel() : null;
   const channel = confirming ?? (await connection.createChannel());
   const body = bodyOf(job);
-  const options = job.rich ? CAMEL_PROPERTIES : job.quorum ? { persistent: true } : undefined;
+  const next = orderSource(job);
+  const handler = await handlerByHand(job);
+  const options = {
+    ...(job.rich && CAMEL_PROPERTIES),
+    persistent: true,
+    mandatory: needsConfirms(job),
+  };
 
   return {
     async publish(queue, count) {
@@ -33,8 +41,18 @@ export async function open(job: Job): Promise<Client> {
 
     confirm(queue, count) {
       const [done, step] = countTo(count);
-      const send = () =>
-        void (count-- > 0 && confirming!.publish('', queue, body, options, confirmed));
+      const send = () => {
+        if (count-- <= 0) return;
+        if (!job.json) return void confirming!.publish('', queue, body, options, confirmed);
+        const { order, id, headers } = next();
+        confirming!.publish(
+          '',
+          queue,
+          Buffer.from(JSON.stringify(order)),
+          { contentType: JSON_TYPE, messageId: id, headers, persistent: true, mandatory: true },
+          confirmed,
+        );
+      };
       const confirmed = (error: unknown) => {
         if (error) throw error;
         step();
@@ -50,6 +68,20 @@ export async function open(job: Job): Promise<Client> {
           error ? reject(error) : resolve(),
         );
       }),
+
+    async consumeJson(queue, count) {
+      const [done, step] = countTo(count);
+      const handle = handler(step);
+      await channel.prefetch(job.window);
+      await channel.consume(queue, (message) => {
+        const { content, properties } = message!;
+        handle(JSON.parse(content.toString()), properties.headers?.tenant, (multiple) =>
+          channel.ack(message!, multiple),
+        );
+      });
+      await done;
+      await channel.checkQueue(queue);
+    },
 
     async consume(queue, count) {
       const [done, step] = countTo(count);
@@ -76,14 +108,14 @@ export async function open(job: Job): Promise<Client> {
       await (job.defaults ? withoutNagle(stream, finish) : finish());
     },
 
-    async rpc(queue) {
+    ...rpcMethods(async (queue, answer) => {
       const second = await connect(job.url, { noDelay: true });
       connections.push(second);
       const server = await second.createChannel();
       await server.prefetch(job.window);
       await server.consume(queue, (request) => {
         const { replyTo, correlationId } = request!.properties;
-        server.publish('', replyTo, request!.content, { correlationId });
+        server.publish('', replyTo, answer(request!.content), { correlationId });
         server.ack(request!);
       });
       const pending = new PendingCalls();
@@ -105,7 +137,7 @@ export async function open(job: Job): Promise<Client> {
             mandatory: true,
           });
         });
-    },
+    }),
 
     close: () => Promise.all(connections.map((one) => one.close())),
   };

@@ -6,6 +6,8 @@ import { bodyOf, inLanes, needsConfirms, type Client, type Job } from '../job.js
 
 const [METHOD, HEADER, BODY, FRAME_END] = [1, 2, 3, 206];
 const FRAME_MAX = 131072;
+/** The flag of `delivery_mode`, and its value. */
+const PERSISTENT = [0x10, 0, 2];
 const BASIC_ACK = (60 << 16) | 80;
 
 type Bytes = string | number[] | Buffer;
@@ -61,7 +63,7 @@ export async function open(job: Job): Promise<Client> {
   const startOf = (queue: string) =>
     join(
       method(1, 60, 40, [0, 0], short(''), short(queue), [0]),
-      frame(HEADER, 1, join([0, 60, 0, 0], long(0), long(body.length), [0, 0])),
+      frame(HEADER, 1, join([0, 60, 0, 0], long(0), long(body.length), PERSISTENT)),
       [BODY, 0, 1],
       long(body.length),
     );

@@ -8,12 +8,14 @@ import {
   checkRich,
   countTo,
   inLanes,
+  JSON_TYPE,
   needsConfirms,
   withoutNagle,
   type Client,
   type Job,
 } from '../job.js';
-import { EXPIRATION, PendingCalls, REPLY_TO } from './pending-calls.js';
+import { handlerByHand, orderSource } from '../orders.js';
+import { EXPIRATION, PendingCalls, REPLY_TO, rpcMethods } from './pending-calls.js';
 
 const socketOf = (client: AMQPClient) => (client as unknown as { socket: Socket }).socket;
 
@@ -32,12 +34,16 @@ export async function open(job: Job): Promise<Client> {
   const channel = await connection.channel();
   if (needsConfirms(job)) await channel.confirmSelect();
   const body = bodyOf(job);
+  const next = orderSource(job);
+  const handler = await handlerByHand(job);
   const timestamp = new Date(CAMEL_PROPERTIES.timestamp * 1000);
-  const properties = job.rich
-    ? { ...CAMEL_PROPERTIES, timestamp }
-    : job.quorum
-      ? { deliveryMode: 2 }
-      : {};
+  const properties = { ...(job.rich && { ...CAMEL_PROPERTIES, timestamp }), deliveryMode: 2 };
+  const publishConfirmed = (queue: string) => {
+    if (!job.json) return channel.basicPublish('', queue, body, properties, true);
+    const { order, id, headers } = next();
+    const own = { contentType: JSON_TYPE, messageId: id, headers, deliveryMode: 2 };
+    return channel.basicPublish('', queue, Buffer.from(JSON.stringify(order)), own, true);
+  };
   const finish = (queue: string) =>
     withoutNagle(socketOf(connection), () => channel.queueDeclare(queue, { passive: true }));
 
@@ -50,10 +56,24 @@ export async function open(job: Job): Promise<Client> {
       await finish(queue);
     },
 
-    confirm: (queue, count) =>
-      inLanes(count, job.window, () => channel.basicPublish('', queue, body, properties)),
+    confirm: (queue, count) => inLanes(count, job.window, () => publishConfirmed(queue)),
 
-    oneConfirm: (queue) => () => channel.basicPublish('', queue, body, properties),
+    oneConfirm: (queue) => () => publishConfirmed(queue),
+
+    async consumeJson(queue, count) {
+      const [done, step] = countTo(count);
+      const handle = handler(step);
+      await channel.basicQos(job.window);
+      await channel.basicConsume(queue, { noAck: false }, (message) => {
+        handle(
+          JSON.parse(message.bodyString()!),
+          message.properties.headers?.tenant,
+          (multiple) => void channel.basicAck(message.deliveryTag, multiple),
+        );
+      });
+      await done;
+      await finish(queue);
+    },
 
     async consume(queue, count) {
       const [done, step] = countTo(count);
@@ -78,14 +98,14 @@ export async function open(job: Job): Promise<Client> {
       await finish(queue);
     },
 
-    async rpc(queue) {
+    ...rpcMethods(async (queue, answer) => {
       const second = await connect();
       connections.push(second);
       const server = await second.channel();
       await server.basicQos(job.window);
       await server.basicConsume(queue, { noAck: false }, (request) => {
         const { replyTo, correlationId } = request.properties;
-        void server.basicPublish('', replyTo!, request.body, { correlationId });
+        void server.basicPublish('', replyTo!, answer(request.body!), { correlationId });
         void server.basicAck(request.deliveryTag);
       });
       const pending = new PendingCalls();
@@ -105,7 +125,7 @@ export async function open(job: Job): Promise<Client> {
             true,
           );
         });
-    },
+    }),
 
     close: () => Promise.all(connections.map((one) => one.close())),
   };

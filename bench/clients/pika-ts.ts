@@ -1,4 +1,4 @@
-// The promise API as a service would use it: recovery on, keyword calls.
+// The promise API as a service would use it: its defaults, and keyword calls.
 import * as pika from 'pika-ts';
 import {
   bodyOf,
@@ -12,8 +12,18 @@ import {
   type Client,
   type Job,
 } from '../job.js';
+import {
+  BATCH_SIZE,
+  checkOrder,
+  customerOf,
+  handlerByHand,
+  loadSchema,
+  nextTurn,
+  orderSource,
+} from '../orders.js';
 
 export async function open(job: Job): Promise<Client> {
+  if (job.traced) await import('./tracing.js');
   const connection = await pika.connect(job.url);
   const others: pika.AsyncConnection[] = [];
   const channels: pika.AsyncChannel[] = [];
@@ -22,19 +32,53 @@ export async function open(job: Job): Promise<Client> {
   }
   const channel = channels[0]!;
   const body = bodyOf(job);
-  // The broker must do the same work as for the other clients, whose messages are not persistent
-  // or mandatory by default.
-  const delivery_mode = job.quorum ? 2 : 1;
   const properties = job.rich
-    ? { ...PROPERTIES, headers: HEADERS, delivery_mode }
-    : { delivery_mode };
-  const message = (routing_key: string) => ({
-    exchange: '',
-    routing_key,
-    body,
-    properties,
-    mandatory: false,
-  });
+    ? { ...PROPERTIES, headers: HEADERS }
+    : job.transient
+      ? { delivery_mode: 1 }
+      : null;
+  const next = orderSource(job);
+  const schema = job.feature === 'schema' ? await loadSchema() : null;
+  const handler = await handlerByHand(job);
+
+  function message(routing_key: string) {
+    if (job.json) {
+      const { order, id, headers } = next();
+      return { exchange: '', routing_key, json: order, properties: { message_id: id, headers } };
+    }
+    return properties
+      ? { exchange: '', routing_key, body, properties }
+      : { exchange: '', routing_key, body };
+  }
+
+  /** Starts the `Consumer` of the JSON rows. */
+  function startConsumer(queue: string, step: () => void) {
+    if (job.feature === 'batch') {
+      const handleBatch = async (messages: pika.ConsumerMessage[]) => {
+        for (const { data, properties } of messages) checkOrder(data, properties.headers?.tenant);
+        await nextTurn();
+        messages.forEach(step);
+      };
+      const concurrency = job.window / BATCH_SIZE;
+      return pika.Consumer.start(connection, queue, handleBatch, {
+        batch: { size: BATCH_SIZE },
+        concurrency,
+      });
+    }
+    const handle = async ({ data, properties }: pika.ConsumerMessage) => {
+      checkOrder(data, properties.headers?.tenant);
+      await nextTurn();
+      step();
+    };
+    return pika.Consumer.start(connection, queue, handle, {
+      concurrency: job.window,
+      ...(schema && { schema }),
+      ...(job.feature === 'order_by' && {
+        order_by: ({ data }) => customerOf(data),
+        prefetch: job.window,
+      }),
+    });
+  }
 
   return {
     async publish(queue, count) {
@@ -64,6 +108,42 @@ export async function open(job: Job): Promise<Client> {
       });
       await done;
       await consumer.close();
+    },
+
+    async consumeJson(queue, count) {
+      const [done, step] = countTo(count);
+      const handle = handler(step);
+      const take = (
+        { delivery_tag }: pika.spec.Basic.Deliver,
+        p: pika.BasicProperties,
+        received: Buffer,
+      ) =>
+        handle(JSON.parse(received.toString()), p.headers?.tenant, () =>
+          channel.basic_ack(delivery_tag),
+        );
+      if (job.feature === 'loop') {
+        for await (const [method, p, received] of channel.consume({
+          queue,
+          prefetch: job.window,
+        })) {
+          // An await here would handle one message at a time, which the peers do not.
+          void take(method, p, received);
+          if (--count === 0) await done;
+          if (count === 0) break;
+        }
+      } else if (job.feature === 'callback') {
+        await channel.basic_consume({
+          queue,
+          on_message_callback: (_, method, p, received) => take(method, p, received),
+          concurrency: job.window,
+        });
+      } else {
+        const consumer = await startConsumer(queue, step);
+        await done;
+        return consumer.close();
+      }
+      await done;
+      await channel.queue_declare({ queue, passive: true });
     },
 
     async consume(queue, count) {
@@ -103,6 +183,20 @@ export async function open(job: Job): Promise<Client> {
       const client = new pika.RpcClient(connection);
       await client.call(queue, body);
       return async (request) => (await client.call(queue, request)).body;
+    },
+
+    async rpcJson(queue) {
+      const second = await pika.connect(job.url);
+      others.push(second);
+      await pika.RpcServer.start(
+        second,
+        queue,
+        (_body, _properties, { data }) => ({ json: data }),
+        { concurrency: job.window },
+      );
+      const client = new pika.RpcClient(connection);
+      await client.call(queue, { json: null });
+      return async (json) => (await client.call(queue, { json })).data;
     },
 
     close: () => Promise.all([connection, ...others].map((one) => one.close())),

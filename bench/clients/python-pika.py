@@ -1,9 +1,11 @@
 """One run of Python's pika: python-pika.py JOB_JSON. It reports as worker.ts does."""
+import itertools
 import json
 import os
 import resource
 import sys
 import time
+import uuid
 
 import pika
 
@@ -13,25 +15,45 @@ channel = connection.channel()
 body = b"x" * job["bodySize"]
 if job["kind"] in ("confirm", "forward"):
     channel.confirm_delivery()
+if job.get("json"):
+    with open(job["ordersFile"], encoding="utf-8") as file:
+        orders = itertools.cycle(json.load(file))
+
+
+def send(queue):
+    if not job.get("json"):
+        channel.basic_publish(exchange="", routing_key=queue, body=body)
+        return
+    properties = pika.BasicProperties(
+        content_type="application/json",
+        delivery_mode=2,
+        message_id=str(uuid.uuid4()),
+        headers={"tenant": "acme", "version": 3},
+    )
+    text = json.dumps(next(orders), ensure_ascii=False, separators=(",", ":"))
+    channel.basic_publish(exchange="", routing_key=queue, body=text, properties=properties)
 
 
 def publish(queue, count, latencies):
     for _ in range(count):
-        channel.basic_publish(exchange="", routing_key=queue, body=body)
+        send(queue)
     channel.queue_declare(queue=queue, passive=True)
 
 
 def confirm(queue, count, latencies):
     for _ in range(count):
         began = time.perf_counter()
-        channel.basic_publish(exchange="", routing_key=queue, body=body)
+        send(queue)
         latencies.append((time.perf_counter() - began) * 1000)
 
 
 def consume(queue, count, latencies):
-    def on_message(_channel, method, _properties, received):
+    def on_message(_channel, method, properties, received):
         nonlocal count
-        if len(received) != len(body):
+        if job.get("json"):
+            if not json.loads(received)["items"] or not properties.headers["tenant"]:
+                raise ValueError("An order arrived changed")
+        elif len(received) != len(body):
             raise ValueError("A body has the wrong size")
         channel.basic_ack(delivery_tag=method.delivery_tag)
         count -= 1

@@ -13,7 +13,8 @@ import {
   type Client,
   type Job,
 } from '../job.js';
-import { EXPIRATION, PendingCalls, REPLY_TO } from './pending-calls.js';
+import { handlerByHand, orderSource } from '../orders.js';
+import { EXPIRATION, PendingCalls, REPLY_TO, rpcMethods } from './pending-calls.js';
 
 export async function open(job: Job): Promise<Client> {
   const settings = job.defaults ? {} : { noDelay: true, frameMax: 131072 };
@@ -23,11 +24,22 @@ export async function open(job: Job): Promise<Client> {
   const channel = channels[0]!;
   if (needsConfirms(job)) await channel.confirmSelect();
   const body = bodyOf(job);
+  const next = orderSource(job);
+  const handler = await handlerByHand(job);
   const envelope = (routingKey: string) => ({
     routingKey,
     ...(job.rich && CAMEL_PROPERTIES),
-    ...(job.quorum && { durable: true }),
+    durable: true,
+    mandatory: needsConfirms(job),
   });
+  // It writes and parses JSON itself.
+  const publishOrder = (routingKey: string) => {
+    const { order, id, headers } = next();
+    return channel.basicPublish(
+      { routingKey, messageId: id, headers, durable: true, mandatory: true },
+      order,
+    );
+  };
 
   return {
     async publish(queue, count) {
@@ -38,7 +50,9 @@ export async function open(job: Job): Promise<Client> {
 
     confirm(queue, count) {
       const to = envelope(queue);
-      return inLanes(count, job.window, () => channel.basicPublish(to, body));
+      return inLanes(count, job.window, () =>
+        job.json ? publishOrder(queue) : channel.basicPublish(to, body),
+      );
     },
 
     oneConfirm(queue) {
@@ -57,6 +71,17 @@ export async function open(job: Job): Promise<Client> {
       );
       await done;
       await consumer.close();
+    },
+
+    async consumeJson(queue, count) {
+      const [done, step] = countTo(count);
+      const handle = handler(step);
+      await channel.basicQos({ prefetchCount: job.window });
+      await channel.basicConsume({ queue }, ({ body, headers, deliveryTag }) => {
+        handle(body, headers?.tenant, (multiple) => channel.basicAck({ deliveryTag, multiple }));
+      });
+      await done;
+      await channel.queueDeclare({ queue, passive: true });
     },
 
     async consume(queue, count) {
@@ -83,7 +108,7 @@ export async function open(job: Job): Promise<Client> {
       await (job.defaults ? withoutNagle(_socket, finish) : finish());
     },
 
-    async rpc(queue) {
+    ...rpcMethods(async (queue, answer) => {
       const second = connect();
       connections.push(second);
       const server = await second.acquire();
@@ -91,7 +116,7 @@ export async function open(job: Job): Promise<Client> {
       channels.push(server, client);
       await server.basicQos({ prefetchCount: job.window });
       await server.basicConsume({ queue }, ({ replyTo, correlationId, body, deliveryTag }) => {
-        void server.basicPublish({ routingKey: replyTo, correlationId }, body);
+        void server.basicPublish({ routingKey: replyTo, correlationId }, answer(body));
         server.basicAck({ deliveryTag });
       });
       const pending = new PendingCalls();
@@ -114,7 +139,7 @@ export async function open(job: Job): Promise<Client> {
             request,
           );
         });
-    },
+    }),
 
     async close() {
       await Promise.all(channels.map((one) => one.close()));
