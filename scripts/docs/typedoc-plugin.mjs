@@ -1,5 +1,6 @@
 // Makes the methods that both APIs share read as if each API had declared its own.
 import {
+  Comment,
   Converter,
   DeclarationReflection,
   ReflectionFlag,
@@ -14,9 +15,15 @@ const AFTER_SORTING = -1000;
 
 export function load({ converter }) {
   converter.on(Converter.EVENT_CREATE_SIGNATURE, (context, reflection, declaration, signature) => {
-    if (!reflection.parent.kindOf(ReflectionKind.Method)) return;
     reflection.parameters?.forEach((parameter, index) => {
-      showKeywords(context, parameter, signature.parameters[index]);
+      const symbol = signature?.parameters[index];
+      const declared = symbol?.valueDeclaration?.type;
+      if (declared === undefined) return;
+      if (declared.typeName?.getText() === 'SelectArguments') {
+        showSelectArguments(context, parameter, declared);
+      } else if (reflection.parent.kindOf(ReflectionKind.Method)) {
+        showKeywords(context, parameter, symbol, declared);
+      }
     });
   });
   converter.on(
@@ -42,26 +49,33 @@ const KEYWORDS = /Keywords(After)?\b/;
  * Replaces the types that add up to a call's keywords. The first overload lists the keywords
  * themselves, and the others only say where they go.
  */
-function showKeywords(context, parameter, symbol) {
-  const declared = symbol.valueDeclaration?.type;
-  if (declared === undefined) return;
+function showKeywords(context, parameter, symbol, declared) {
   const members = ts.isUnionTypeNode(declared) ? declared.types : [declared];
   const others = members.filter((member) => !KEYWORDS.test(member.getText()));
   if (others.length === members.length || /^ByOrder</.test(declared.getText())) return;
   const isFirstOverload = parameter.parent === parameter.parent.parent.signatures[0];
   const keywords = isFirstOverload
-    ? listKeywords(context, parameter, symbol)
+    ? listKeywords(context, parameter, context.checker.getTypeOfSymbol(symbol))
     : new IntrinsicType('keywords');
   const types = others.map((member) => context.converter.convertType(context, member));
   parameter.type = withoutUndefined(new UnionType([...types, keywords]));
 }
 
-function listKeywords(context, parameter, symbol) {
+/** Shows the keywords, in place of a tuple for each way of passing some of them by position. */
+function showSelectArguments(context, parameter, { typeArguments: [all, order] }) {
+  const names = order.elements.map(({ literal }) => literal.text).join(', ');
+  parameter.name = 'keywords';
+  parameter.setFlag(ReflectionFlag.Rest, false);
+  parameter.type = listKeywords(context, parameter, context.checker.getTypeFromTypeNode(all));
+  parameter.comment = new Comment([{ kind: 'text', text: `Or by position: ${names}.` }]);
+}
+
+function listKeywords(context, parameter, type) {
   const { checker, converter, project } = context;
   const list = new DeclarationReflection('__type', ReflectionKind.TypeLiteral, parameter);
   project.registerReflection(list);
 
-  for (const keyword of keywordsOf(checker, symbol)) {
+  for (const keyword of keywordsOf(checker, checker.getNonNullableType(type))) {
     const property = new DeclarationReflection(keyword.name, ReflectionKind.Property, list);
     project.registerReflection(property);
     list.addChild(property);
@@ -78,8 +92,7 @@ function listKeywords(context, parameter, symbol) {
 }
 
 /** A union stands for a keyword's old and new names. Each name is listed, with the type it takes. */
-function keywordsOf(checker, symbol) {
-  const type = checker.getNonNullableType(checker.getTypeOfSymbol(symbol));
+function keywordsOf(checker, type) {
   const isObject = ({ flags }) => flags & (ts.TypeFlags.Object | ts.TypeFlags.Intersection);
   const objects = (type.isUnion() ? type.types : [type]).filter(isObject);
   const variants = objects.map((one) => one.getProperties());
