@@ -1,5 +1,5 @@
 import { tracing } from '../client/tracing.js';
-import type { Delivery } from '../session/consumer.js';
+import type { Delivery, Holder } from '../session/consumer.js';
 import type { QueueKind } from '../session/queue-types.js';
 import { Sink, type SinkPlan } from './sink.js';
 
@@ -7,6 +7,7 @@ import { Sink, type SinkPlan } from './sink.js';
 export interface Receiver {
   /** Whether a drain has anything to wait for. When that ends, it calls each sink's `finished`. */
   readonly isBusy: boolean;
+  readonly holder: Holder;
   readonly sinks: Set<Sink>;
 }
 
@@ -22,6 +23,10 @@ export class ForwardingSink extends Sink {
   ) {
     super(plan, 'forwarding');
     receiver.sinks.add(this);
+  }
+
+  get holder(): Holder {
+    return this.receiver.holder;
   }
 
   override get isBusy(): boolean {

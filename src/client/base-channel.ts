@@ -884,7 +884,7 @@ export abstract class BaseChannel<A extends Api> {
 
   /** @internal */
   get internals(): ChannelInternals {
-    return new ChannelInternals(this.adapter.session, this.channel);
+    return new ChannelInternals(this.adapter.session, this.channel, this.adapter);
   }
 
   // What each API adds

@@ -1,5 +1,6 @@
 import type { Basic } from '../codec/spec.js';
 import type { SessionChannel } from '../session/channel.js';
+import type { QueueType } from '../session/queue-types.js';
 import type { Session } from '../session/session.js';
 
 /** What `Consumer` and RPC may do with a channel of either API, beyond its public methods. */
@@ -7,11 +8,48 @@ export class ChannelInternals {
   constructor(
     private readonly session: Session,
     private readonly channel: SessionChannel,
+    private readonly adapter: { send(): void; warn(code: string, message: string): void },
   ) {}
 
   /** Whether calls wait for a connection. */
   get isDown(): boolean {
     return this.session.isDown;
+  }
+
+  /** RabbitMQ's version, as 403 for 4.3. It is 0 for any other broker. */
+  get release(): number {
+    return this.session.tuning.release;
+  }
+
+  warn(code: string, message: string): void {
+    this.adapter.warn(code, message);
+  }
+
+  /** Tells the watchers of a delivery that the broker has taken it back. */
+  takeBack(tag: number): void {
+    this.channel.deliveries.takeBack(tag);
+  }
+
+  /** Cancels the channel's only consumer, and then nacks all that is unsettled, oldest first. */
+  cancelAndReturn(): Promise<void> {
+    return new Promise((resolve) => {
+      this.channel.consumers.cancelAndReturn(() => resolve());
+      this.adapter.send();
+    });
+  }
+
+  /** Asks the broker for a queue's type, which it logs as an error. Gives `null` if it does not say. */
+  askType(queue: string): Promise<QueueType | null> {
+    return new Promise((resolve) => {
+      if (this.isDown || !this.session.isOpen) return resolve(null);
+      this.session.queueTypes.ask(queue, (type) => resolve(typeof type === 'string' ? type : null));
+      this.adapter.send();
+    });
+  }
+
+  /** Whether this connection has declared `queue` as a quorum queue, or with a single active consumer. */
+  hasDeclared(queue: string, as: 'quorum' | 'singleActive'): boolean {
+    return this.session.queueTypes[as].has(queue);
   }
 
   /** Exempts the channel from the check for lost publishes at exit: its callers learn of them otherwise. */

@@ -5,13 +5,16 @@ import { CallTimeout } from '../base/exceptions.js';
 import { clearTimer, setTimer } from '../base/timers.js';
 import type { Delivery } from '../session/consumer.js';
 import { Message, type Received } from './message.js';
+import type { Past } from './redeliveries.js';
 import type { Schedulable } from './scheduler.js';
+import type { Unsettled } from './unsettled.js';
 
 /** What the entries of one consumer share. */
 export interface EntryHost {
   /** Set for a stream, which delivers nothing again: its messages are of use until this aborts. */
   readonly streamSignal: AbortSignal | null;
-  /** The broker has just taken an entry back, and with it every other that it had delivered. */
+  readonly unsettled: Unsettled;
+  /** The broker has just taken an entry back. */
   readonly takenBack: () => void;
 }
 
@@ -24,17 +27,28 @@ export class Entry implements Received, Schedulable {
   checked: Received['checked'] = null;
   parsed: Received['parsed'] = null;
   hasSpareBody = false;
+  /** `null` if this is its first delivery, or until its counts have been read. */
+  past: Past | null = null;
+  /** When its handler started, while that is running. */
+  startedAt: number | null = null;
+  /** Whether it has gone back for an ack timeout, which has been reported. */
+  isOverdue = false;
+  /** When its wait for a batch began. */
+  arrivedAt: number;
   readonly tag: number;
+  private isGivenBack = false;
   private deliverySignal: AbortSignal | undefined = undefined;
 
   constructor(
     private readonly host: EntryHost,
     readonly channel: AsyncChannel,
     readonly delivery: Delivery,
-    readonly arrivedAt: number,
+    readonly deliveredAt: number,
     public failures: number,
   ) {
     this.tag = delivery[0].delivery_tag;
+    this.arrivedAt = deliveredAt;
+    host.unsettled.entries.add(this);
   }
 
   /** Aborts when work on this message is of no use. It is made on first use. */
@@ -49,11 +63,16 @@ export class Entry implements Received, Schedulable {
 
   /** Returns `false` if the message will be delivered again all the same. */
   ack(): boolean {
+    if (this.isGivenBack) return false;
+    this.host.unsettled.entries.delete(this);
     return this.channel.basic_ack(this.tag) || this.host.streamSignal !== null;
   }
 
   /** Returns the message to its queue. After the broker's cancel, it still expects this. */
   giveBack(): void {
+    if (this.isGivenBack) return;
+    this.isGivenBack = true;
+    this.host.unsettled.returned(this);
     this.channel.basic_nack(this.tag);
   }
 }

@@ -184,6 +184,15 @@ export class Consumer implements AsyncDisposable {
     const pipeline = this.#pipeline;
     if (this.#connection.isShuttingDown) pipeline.stop();
     const { isStream, prefetch } = this.#context;
+    if (exclusive && !isStream && pipeline.handover.type === null) {
+      if ((await pipeline.handover.findType(channel)) === 'quorum') {
+        channel.internals.warn(
+          'PIKA_EXCLUSIVE_IGNORED',
+          `Queue '${queue}' is a quorum queue, which ignores 'exclusive': other consumers share its ` +
+            "messages. Declare it with 'x-single-active-consumer' to have one consumer at a time.",
+        );
+      }
+    }
     // After a pause, a stream sends its latest message again.
     const resumesAt = this.#offset;
     const position = resumesAt ?? table?.[STREAM_OFFSET] ?? 'next';
@@ -245,8 +254,8 @@ export class Consumer implements AsyncDisposable {
   }
 
   /**
-   * Where order matters, this is called once no handler is running, and closes the channel: a cancel
-   * would hand the queue on too early, and a nack would reorder it.
+   * Where order matters, this is called once no handler is running, and closes the channel: an
+   * earlier cancel would hand the queue on too soon.
    */
   #letGo(): Promise<void> | undefined {
     const context = this.#context;
@@ -254,9 +263,9 @@ export class Consumer implements AsyncDisposable {
       this.#pausing = this.#supervisor.cancel().then(() => {
         if (context.state === 'paused') this.#pipeline.giveBackWaiting();
       });
-    } else if (!context.isStream || this.#offset !== null) {
+    } else if (context.isStream ? this.#offset !== null : !this.#pipeline.keepsInPause) {
       // A stream's consumer stays until its first message, which says where to resume.
-      this.#pausing = this.#supervisor.release();
+      this.#pausing = this.#supervisor.release(this.#pipeline.letGo);
     }
     return this.#pausing;
   }

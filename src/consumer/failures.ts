@@ -97,6 +97,29 @@ export class Failures {
     return result === 'moved';
   }
 
+  /** Makes one try at a copy, and gives up on a blocked connection. Returns whether it is confirmed. */
+  async tryCopy(
+    entry: Entry,
+    destination: format.Destination,
+    properties: BasicProperties,
+  ): Promise<boolean> {
+    const { connection } = this.context;
+    if (connection.state === 'blocked') return false;
+    const giveUp = new AbortController();
+    const blocked = (): void => giveUp.abort();
+    connection.on('blocked', blocked);
+    const isCopied = await Promise.race([
+      this.copier.copy(destination, entry.delivery, properties, giveUp.signal).then(
+        () => true,
+        () => false,
+      ),
+      wait(LAST_COPY_DELAY, giveUp.signal, entry.signal).then(() => false),
+    ]);
+    giveUp.abort();
+    connection.off('blocked', blocked);
+    return isCopied;
+  }
+
   async park(failure: Failure): Promise<void> {
     const { queue, dead_letter_queue } = this.context.options;
     const { entry, error } = failure;

@@ -3,32 +3,39 @@ import { Buffer } from 'node:buffer';
 import type { AsyncChannel } from '../async/async-connection.js';
 import type { Receiver } from '../async/forwarding-sink.js';
 import { Runner, type Handler, type Policy } from '../async/runner.js';
+import { wait } from '../base/abort.js';
 import { isThenable, wrongType } from '../base/checks.js';
 import { inCleanContext } from '../base/context.js';
-import { DoNotRetry } from '../base/exceptions.js';
+import { CallTimeout, DoNotRetry } from '../base/exceptions.js';
 import { isA } from '../base/safely.js';
-import { now } from '../base/timers.js';
+import { now, setTimer } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import { tracing } from '../client/tracing.js';
-import type { Delivery } from '../session/consumer.js';
+import { isAckTimeout } from '../protocol/refusals.js';
+import type { Delivery, Holder } from '../session/consumer.js';
 import { Attempt, Entry, type EntryHost } from './attempt.js';
 import { Failure, Failures, type Context } from './failures.js';
-import { retryDelay } from './keywords.js';
+import { Handover, RABBITMQ_4_3 } from './handover.js';
 import { checkBody, KeyMessage, Message, type Received } from './message.js';
+import { Recounts, savedCount } from './recount.js';
+import { claimsCount, Thresholds, type Past } from './redeliveries.js';
 import { Scheduler } from './scheduler.js';
-import { redeliveries, restore } from './stored-format.js';
+import { restore } from './stored-format.js';
+import { Unsettled } from './unsettled.js';
 
-/** How many redeliveries past `max_redeliveries` a message may get on account of those ahead of it. */
-const SPARE_REDELIVERIES = 5;
-/** In how many rounds before `max_redeliveries` the messages behind a suspect are moved aside. */
-const RESCUE_ROUNDS = 4;
-/** Milliseconds for which a suspect waits for those messages, which a cluster delivers one by one. */
-const RESCUE_WAIT = 100;
-/** Milliseconds after a loss during which a message's redeliveries may be due to such losses. */
-const AFTER_LOSS = 10_000;
+/** Milliseconds in which the rest of a window arrives. A cluster delivers it one by one. */
+const WINDOW_WAIT = 100;
+/** Milliseconds for which a stop goes on with messages that cannot afford another return. */
+const LAST_RUNS = 5000;
+/** A quorum queue holds acks back when it is sent more than this many at once, and a close drops them. */
+const MANY_ACKS = 16;
+/** Milliseconds that it is given to take those acks. */
+const ACK_WAIT = 250;
 
-export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
+export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Attempt> {
   readonly sinks: Receiver['sinks'] = new Set();
+  readonly holder: Holder = this;
+  readonly handover: Handover;
   lastDeliveryAt: number | null = null;
   private readonly runner: Runner<Entry[]>;
   private readonly scheduler: Scheduler<Entry>;
@@ -36,15 +43,22 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
   private readonly entryHost: EntryHost;
   /** How many attempts and copies are under way. */
   private active = 0;
-  /** From how many redeliveries on a message is suspected of killing the process, and runs alone. */
-  private readonly suspectFrom: number;
-  /** From how many redeliveries on a message is moved aside when a suspect ahead of it runs. */
-  private readonly rescueFrom: number;
-  private lostAt = -Infinity;
+  private readonly unsettled: Unsettled;
+  private readonly recounts: Recounts;
+  private readonly thresholds: Thresholds;
+  /** How many steps are under way during which no handler may start. */
+  private holds = 0;
+  /** The entries that wait for the queue's type, or behind one that does. */
+  private unread: Entry[] | null = null;
   /** The suspect that is running, or about to. */
   private suspect: Attempt | null = null;
-  /** The deliveries that were held behind a suspect which has been parked. */
-  private spared: { readonly channel: AsyncChannel; readonly through: number } | null = null;
+  /** The suspect that came with no other ahead of it, where order matters. */
+  private firstSuspect: Entry | null = null;
+  private readonly moves = new Set<Promise<void>>();
+  private lastAckAt = -Infinity;
+  /** In a stop: until when handlers may start, and whether the rest has been given back. */
+  private ending: { readonly startsUntil: number; hasLetGo: boolean } | null = null;
+  private hasWarned = false;
 
   constructor(
     private readonly context: Context,
@@ -55,16 +69,22 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
     this.runner = new Runner(context.connection.runnerHost, this, concurrency, true);
     this.scheduler = new Scheduler({ batch, hasKeys: order_by !== null }, this.runner.pump);
     this.failures = new Failures(context);
+    this.recounts = new Recounts(context, this.failures);
+    this.unsettled = new Unsettled(context);
     this.entryHost = {
+      unsettled: this.unsettled,
       get streamSignal(): AbortSignal | null {
         return context.isStream ? context.signal : null;
       },
       takenBack: () => this.lost(),
     };
-    this.suspectFrom = Math.min(Math.ceil(max_redeliveries / 4), 3);
-    // If it can, this leaves a round in which the suspects ahead of the culprit get through.
-    const rescueFrom = Math.max(this.suspectFrom + 1, max_redeliveries - RESCUE_ROUNDS);
-    this.rescueFrom = Math.min(rescueFrom, max_redeliveries - 1);
+    this.thresholds = new Thresholds(max_redeliveries);
+    this.handover = new Handover(context);
+  }
+
+  get needsOrder(): boolean {
+    const { order_by, exclusive } = this.context.options;
+    return order_by !== null || (exclusive && this.handover.type === 'quorum');
   }
 
   get isBusy(): boolean {
@@ -84,16 +104,19 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
     const arrivedAt = (this.lastDeliveryAt = now());
     const failures = restore(options.queue, delivery);
     const entry = new Entry(this.entryHost, channel, delivery, arrivedAt, failures);
-    if (redeliveries(delivery) >= this.suspectFrom) this.admitSuspect(entry);
-    else if (options.decode ?? options.schema ?? options.order_by)
-      inCleanContext(this.check, entry);
-    else this.admit(entry);
+    // In a stop it only waits to be given back.
+    if (this.ending !== null) return;
+    if (this.unread !== null) this.unread.push(entry);
+    else if (claimsCount(delivery) && this.handover.type === null) this.readAfterAsking(entry);
+    else this.read(entry);
     if (this.context.state === 'running') this.runner.pumpInTurn();
     else this.update();
   }
 
   take(): Entry[] | undefined {
+    if (this.holds > 0) return undefined;
     const entries = this.scheduler.take(this.runner.running === 0);
+    if (entries === undefined && this.active > 0 && this.runner.running === 0) this.warnIfFull();
     // The last batch of a stop may turn out to be empty.
     if (entries === undefined && this.isStopping) this.noteIfIdle();
     return entries;
@@ -134,10 +157,74 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
 
   /** Starts nothing but a part batch. What is left unsettled goes back when the channel closes. */
   stop(): void {
-    this.context.state = 'stopping';
-    this.scheduler.finish();
+    if (this.ending !== null) return;
+    const { context, scheduler, thresholds } = this;
+    // Each restart charges the messages that wait in order, and no copy can clear their count.
+    const isAtLimit = ({ past }: Entry): boolean =>
+      (past?.charged ?? 0) >= Math.max(thresholds.max - 1, 1);
+    const goesOn = context.inPlace && context.state === 'running' && this.unsettled.some(isAtLimit);
+    this.ending = { startsUntil: goesOn ? now() + LAST_RUNS : -Infinity, hasLetGo: false };
+    context.state = 'stopping';
+    if (goesOn) {
+      const last = Math.max(...[...this.unsettled.entries].filter(isAtLimit).map(({ tag }) => tag));
+      scheduler.remove(({ tag }) => tag > last);
+      setTimer(() => (scheduler.stop(), this.update()), LAST_RUNS, false);
+    } else scheduler.finish();
     this.failures.endWaits();
     this.update();
+  }
+
+  /** Whether a pause should keep its messages, because giving them back would make them suspects. */
+  get keepsInPause(): boolean {
+    const { unsettled, handover, thresholds } = this;
+    const most = Math.max(thresholds.suspect - 1, 1);
+    return unsettled.some(
+      ({ past, channel }) => (past?.charged ?? 0) >= most && !handover.mayNack(channel),
+    );
+  }
+
+  /** Prepares for the close of the channel, once nothing is running. */
+  readonly letGo = async (): Promise<void> => {
+    const { context, unsettled, handover } = this;
+    const mayHoldAcks = context.prefetch > MANY_ACKS && handover.type !== 'classic';
+    const left = mayHoldAcks && !context.isStream ? this.lastAckAt + ACK_WAIT - now() : 0;
+    if (left > 0) await wait(left, context.signal);
+    const channel = unsettled.oldest?.channel;
+    if (channel === undefined) return;
+    await handover.nackAll(channel, () => {
+      this.scheduler.remove(() => true);
+      for (const entry of unsettled.entries) unsettled.returned(entry);
+    });
+  };
+
+  dropped(deliveries: readonly Delivery[]): void {
+    for (const delivery of deliveries) this.unsettled.dropped(delivery);
+  }
+
+  channelLost(error: Error): void {
+    const { unsettled } = this;
+    if (isAckTimeout(error) && !this.context.isStream) this.timedOut(unsettled.overdue);
+    for (const entry of unsettled.entries) unsettled.returned(entry);
+  }
+
+  /** The queue is gone or down, and has everything back. Or, from 4.3 on, some acks are overdue. */
+  cancelledByBroker(): void {
+    const { context, unsettled } = this;
+    const { oldest, overdue } = unsettled;
+    if (oldest === undefined || context.isStream) return;
+    const { internals } = oldest.channel;
+    const all = [...unsettled.entries];
+    const takeBack = (type: string | null): void => {
+      const taken = (type === 'quorum' ? overdue : all).filter((one) => unsettled.entries.has(one));
+      if (type === 'quorum') this.timedOut(taken);
+      for (const { tag } of taken) internals.takeBack(tag);
+      // Those that have not started go too, or they would pass the ones that come again.
+      const leaving = new Set([...taken, ...this.scheduler.remove(() => true)]);
+      for (const entry of [...leaving].sort((one, other) => one.tag - other.tag)) entry.giveBack();
+    };
+    const mayTimeOut = internals.release >= RABBITMQ_4_3;
+    const type = mayTimeOut ? internals.askType(context.options.queue) : Promise.resolve(null);
+    this.holdFor(type.then(takeBack));
   }
 
   /** Returns the messages that have not started to their queue. */
@@ -147,7 +234,6 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
 
   /** The broker has taken its deliveries back. Unless it is a stream, it will deliver them again. */
   lost(): void {
-    this.lostAt = now();
     if (!this.context.isStream) this.giveBackWaiting();
     this.update();
   }
@@ -160,11 +246,95 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
 
   private noteIfIdle(): void {
     if (this.isBusy) return;
+    if (this.ending?.hasLetGo === false) {
+      this.ending.hasLetGo = true;
+      return this.follow(this.letGo());
+    }
     for (const sink of this.sinks) {
       sink.finished(0);
       if (sink.consumer.state.kind === 'ended') this.sinks.delete(sink);
     }
     if (this.context.state === 'paused') this.idleInPause();
+  }
+
+  /** Warns, once, if nothing can run because the whole window waits for retries. */
+  private warnIfFull(): void {
+    const { options, prefetch, state } = this.context;
+    const { oldest, entries } = this.unsettled;
+    if (this.hasWarned || options.order_by === null || entries.size < prefetch) return;
+    if (state !== 'running' || this.failures.copies.size > 0 || !oldest?.failures) return;
+    this.hasWarned = true;
+    oldest.channel.internals.warn(
+      'PIKA_PREFETCH_FULL',
+      `Messages that wait for a retry, or behind one of their key, fill the prefetch (${prefetch}) ` +
+        `of the consumer of queue '${options.queue}', so other keys wait too. Raise 'prefetch'.`,
+    );
+  }
+
+  /** Counts and reports an ack timeout. It runs no user code itself. */
+  private timedOut(overdue: readonly Entry[]): void {
+    const running = overdue.filter(({ startedAt }) => startedAt !== null);
+    for (const entry of running.length > 0 ? running : overdue.slice(0, 1)) {
+      const { deliveredAt, startedAt } = entry;
+      const held = now() - deliveredAt;
+      const seconds = Math.round(held / 100) / 10;
+      const text = `The broker took the message back after ${seconds} s: its ack timeout ran out`;
+      const failure = new Failure(entry, new CallTimeout(text));
+      entry.isOverdue = true;
+      // It is a failed attempt only if its own handler took most of that time.
+      const isSingle = this.context.options.batch === null || entry.mode !== 'shared';
+      if (isSingle && startedAt !== null && now() - startedAt > held / 2) entry.failures++;
+      void Promise.resolve().then(() => this.failures.report(failure, 'requeued'));
+    }
+  }
+
+  private readAfterAsking(first: Entry): void {
+    const unread = (this.unread = [first]);
+    const readAll = (): void => {
+      this.unread = null;
+      for (const entry of unread) if (this.unsettled.entries.has(entry)) this.read(entry);
+    };
+    this.holdFor(this.handover.findType(first.channel).then(readAll));
+  }
+
+  /** Reads how often a message has come back. It is parked or counted, or else goes on to its turn. */
+  private read(entry: Entry): void {
+    const { context, thresholds } = this;
+    const { queue, retry } = context.options;
+    const [{ redelivered }, properties] = entry.delivery;
+    if (!redelivered && savedCount(queue, properties) === null) return this.enter(entry);
+    const failedBefore = entry.failures;
+    const past = (entry.past = this.unsettled.recall(entry, this.handover.type !== 'classic'));
+    // It has waited for a batch before, perhaps until the ack timeout.
+    entry.arrivedAt -= Math.max((context.options.batch?.wait ?? 0) * 1000 - WINDOW_WAIT, 0);
+    if (past.cutRuns && entry.failures > failedBefore && entry.failures >= retry.attempts) {
+      this.refuse(entry, new DoNotRetry("Its last attempt outlasted the broker's ack timeout"));
+    } else if (context.inPlace) {
+      const isOver = (past.cutRuns ?? 0) >= thresholds.max || past.charged >= thresholds.last;
+      if (isOver) this.refuseSuspect(entry);
+      else this.enter(entry);
+    } else if (past.count >= thresholds.max) {
+      // What comes back along with a message that is being parked is innocent of that count.
+      const isAlong = this.isBehind(entry, (count) => count >= thresholds.max);
+      if (isAlong && past.charged > 0 && past.charged < thresholds.last) this.moveAside(entry);
+      else this.refuseSuspect(entry);
+      // The broker's count only grows, so a copy also leaves behind what it charged for our returns.
+    } else if (past.isUnsaved || (past.cutRuns !== null && past.charged >= thresholds.rescue)) {
+      this.holdFor(this.afterCopy(entry, this.recounts.save(entry, past.count)));
+    } else this.enter(entry);
+  }
+
+  private enter(entry: Entry): void {
+    const { options, inPlace } = this.context;
+    if (this.isSuspect(entry)) {
+      const isFirst = inPlace && !this.isBehind(entry, (count) => count >= this.thresholds.suspect);
+      if (isFirst) this.firstSuspect = entry;
+      entry.mode = 'alone';
+      if (this.suspect !== null && this.isAtRisk(entry)) this.moveAside(entry);
+      else this.scheduler.add(entry);
+    } else if (options.decode ?? options.schema ?? options.order_by) {
+      inCleanContext(this.check, entry);
+    } else this.admit(entry);
   }
 
   private admit(entry: Entry): void {
@@ -222,54 +392,78 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
     this.follow(isFinal ? this.failures.park(failure) : this.failures.retryOrPark(failure));
   }
 
-  /**
-   * Every message that is held when the process dies counts a redelivery, so those behind the
-   * culprit would reach the limit with it. They are moved aside in time. Where order forbids that,
-   * they are spared the limit, and each gets a run.
-   */
-  private admitSuspect(entry: Entry): void {
-    const { options, inPlace, prefetch } = this.context;
-    const { channel, tag } = entry;
-    const count = redeliveries(entry.delivery);
-    const isSpared = this.spared?.channel === channel && tag <= this.spared.through;
-    if (count < options.max_redeliveries + (isSpared ? SPARE_REDELIVERIES : 0)) {
-      entry.mode = 'alone';
-      if (this.suspect !== null && this.isAtRisk(entry)) this.moveAside(entry);
-      else this.scheduler.add(entry);
-      return;
-    }
-    if (inPlace && !isSpared) this.spared = { channel, through: tag + prefetch - 1 };
-    const reason = `The message was redelivered ${count} times, so it may be killing its consumers`;
-    // A flapping connection raises the count too, and that costs the message only one attempt.
-    const mayBeInnocent = now() - this.lostAt < AFTER_LOSS;
-    this.refuse(entry, mayBeInnocent ? new Error(reason) : new DoNotRetry(reason));
+  private refuseSuspect(entry: Entry): void {
+    const { count, charged, cutRuns } = entry.past as Past;
+    const times = Math.max(count, charged);
+    const reason = `The message was redelivered ${times} times, so it may be killing its consumers`;
+    // This process has outlived its last run, which a flapping connection may have cut short.
+    this.refuse(entry, cutRuns === null ? new DoNotRetry(reason) : new Error(reason));
   }
 
-  private isAtRisk({ delivery }: Entry): boolean {
-    return !this.context.inPlace && redeliveries(delivery) >= this.rescueFrom;
+  /** Whether an earlier delivery is held whose count `matches`. */
+  private isBehind(entry: Entry, matches: (count: number) => boolean): boolean {
+    return this.unsettled.some(({ tag, past }) => tag < entry.tag && !!past && matches(past.count));
   }
 
-  /** Sends a message through a holding queue, from which it comes back with no redeliveries. */
+  private isSuspect({ past }: Entry): boolean {
+    return past !== null && past.count >= this.thresholds.suspect;
+  }
+
+  /** Whether it must get out of a suspect's way, or would reach the limit along with that one. */
+  private isAtRisk({ past }: Entry): boolean {
+    return !this.context.inPlace && past !== null && past.count >= this.thresholds.rescue;
+  }
+
   private moveAside(entry: Entry): void {
-    const reason = new Error('It was held behind a message that may kill the process');
-    const delay = retryDelay(this.context.options.retry, 1);
-    this.follow(this.failures.hold(new Failure(entry, reason), delay));
+    const move = this.afterCopy(entry, this.recounts.clear(entry)).finally(() =>
+      this.moves.delete(move),
+    );
+    this.moves.add(move);
+    this.follow(move);
+  }
+
+  /** Secures the ack of a message that has been copied. If the copy fails, the message stays. */
+  private async afterCopy(entry: Entry, copy: Promise<boolean>): Promise<void> {
+    if (await copy) return this.roundTrip(entry);
+    if (entry.signal.aborted) return entry.giveBack();
+    if (!this.isSuspect(entry)) return this.enter(entry);
+    entry.mode = 'alone';
+    this.scheduler.add(entry);
+  }
+
+  /** After a round trip, the broker has the acks so far. */
+  private roundTrip({ channel }: Entry): Promise<void> {
+    const { prefetch, signal } = this.context;
+    return channel.basic_qos({ prefetch_count: prefetch, signal }).catch(ignore);
+  }
+
+  /** The broker's counts of all that is held, if it would send no more. */
+  private get fullWindow(): number[] | null {
+    const { entries } = this.unsettled;
+    if (entries.size < this.context.prefetch) return null;
+    return [...entries].map(({ past }) => past?.charged ?? 0);
   }
 
   /** Secures all other work, in case this message kills the process, and only then runs it. */
   private async runAlone(attempt: Attempt): Promise<void> {
-    const { context, failures, scheduler } = this;
+    const { context, failures, scheduler, thresholds } = this;
     const entry = attempt.first;
-    const { channel, signal } = entry;
+    const { signal } = entry;
+    const { count, cutRuns } = entry.past as Past;
+    const isAccused = entry === this.firstSuspect && cutRuns === null && count >= thresholds.max;
+    this.firstSuspect = entry === this.firstSuspect ? null : this.firstSuspect;
     this.suspect = attempt;
     for (const other of scheduler.remove((one) => this.isAtRisk(one))) this.moveAside(other);
-    // After a round trip, the broker has the acks so far.
-    const roundTrip = (): Promise<unknown> =>
-      channel.basic_qos({ prefetch_count: context.prefetch, signal }).catch(ignore);
-    await roundTrip();
-    if (this.isAtRisk(entry)) await failures.wait(RESCUE_WAIT, signal);
-    if (failures.copies.size > 0) await Promise.all(failures.copies).then(roundTrip);
+    await this.roundTrip(entry);
+    if (isAccused || this.isAtRisk(entry)) await failures.wait(WINDOW_WAIT, signal);
+    const copies = [...failures.copies, ...this.moves];
+    if (copies.length > 0) await Promise.all(copies).then(() => this.roundTrip(entry));
     if (this.giveUpTurn(attempt)) return;
+    if (isAccused && thresholds.blamesFirst(count, this.fullWindow)) {
+      this.refuseSuspect(entry);
+      // The next suspect waits for this copy, as for any other.
+      return this.finish(attempt);
+    }
     try {
       // The check may be what kills, so it too has waited until now.
       entry.checked ??= await checkBody(context.options, entry);
@@ -282,14 +476,17 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
 
   /** Ends a suspect's attempt if it is no longer wanted after a wait. Returns whether it did. */
   private giveUpTurn(attempt: Attempt): boolean {
+    const mayStart = this.context.state === 'running' || now() < (this.ending?.startsUntil ?? 0);
     if (attempt.first.signal.aborted) attempt.first.giveBack();
-    else if (this.context.state !== 'running') this.scheduler.addFirst(attempt.entries);
+    else if (!mayStart) this.scheduler.addFirst(attempt.entries);
     else return false;
     this.finish(attempt);
     return true;
   }
 
   private run(attempt: Attempt): void {
+    const startedAt = now();
+    for (const entry of attempt.entries) entry.startedAt = startedAt;
     this.context.counts.running++;
     this.runner.call(this, attempt);
   }
@@ -314,6 +511,7 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
   succeeded(attempt: Attempt): void {
     const { counts } = this.context;
     counts.running--;
+    this.lastAckAt = now();
     for (const entry of attempt.entries) {
       if (entry.ack()) counts.acked++;
     }
@@ -329,6 +527,7 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
     const { entries, first } = attempt;
     const { signal } = first;
     const failure = new Failure(first, error);
+    for (const entry of entries) entry.startedAt = null;
     // Where order matters and no key holds the later messages back, the slot does.
     const hasKey = context.options.order_by !== null && first.mode !== 'alone';
     const keepsSlot = entries.length > 1 || (context.inPlace && !hasKey);
@@ -344,7 +543,7 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
       runsAgain = true;
       // Those that were taken back with it must not run ahead of its redelivery.
       for (const entry of scheduler.remove((one) => one.signal.aborted)) entry.giveBack();
-      failures.report(failure, 'requeued');
+      if (!first.isOverdue) failures.report(failure, 'requeued');
     } else if (!runsAgain) runsAgain = await failures.retryOrPark(failure);
     else failures.report(failure, context.state === 'stopping' ? 'requeued' : 'split');
     await handlerEnded;
@@ -366,6 +565,12 @@ export class Pipeline implements Receiver, Policy<Entry[]>, Handler<Attempt> {
     this.scheduler.releaseKeys(attempt.entries);
     this.active--;
     this.update();
+  }
+
+  /** Starts no handler until `step` is over. A handler might kill the process in the middle of it. */
+  private holdFor(step: Promise<void>): void {
+    this.holds++;
+    this.follow(step.finally(() => this.holds--));
   }
 
   /** Counts work that holds no slot, so that a drain waits for it. */

@@ -13,6 +13,7 @@ const ROUTING_KEY = 'x-pika-routing-key';
 const ATTEMPTS = 'x-pika-attempts';
 const ERROR = 'x-pika-error';
 const PARKED_AT = 'x-pika-parked-at';
+export const REDELIVERIES = 'x-pika-redeliveries';
 const DEATH = 'x-pika-death';
 
 /** Headers that the broker would act on again, and the names under which a copy keeps them. */
@@ -74,12 +75,24 @@ export function restore(queue: string, [method, { headers }]: Delivery): number 
   return countOf(attempts);
 }
 
-/** Returns how often a quorum queue has taken the message back. A publisher's own count is ignored. */
-export function redeliveries([method, { headers }]: Delivery): number {
-  return method.redelivered ? countOf(headers?.['x-delivery-count']) : 0;
+/** Gives a copy the properties that its message was published with, as far as they can be trusted. */
+export function undoCopy(properties: BasicProperties): void {
+  const headers = properties.headers ?? {};
+  const { 'x-pika-expiration': expiration } = headers;
+  properties.expiration = typeof expiration === 'string' ? expiration : null;
+  for (const name of Object.keys(headers)) if (LEFT_OUT.test(name)) delete headers[name];
+  for (const [name, ours] of Object.entries({ ...RENAMED, 'x-death': DEATH })) {
+    if (headers[ours] !== undefined) headers[name] = headers[ours];
+    delete headers[ours];
+  }
+  if (properties.user_id !== null) delete headers['x-pika-user-id'];
+  for (const name of [QUEUE, EXCHANGE, ROUTING_KEY, ATTEMPTS, REDELIVERIES, 'x-pika-expiration']) {
+    delete headers[name];
+  }
+  if (Object.keys(headers).length === 0) properties.headers = null;
 }
 
-function countOf(value: unknown): number {
+export function countOf(value: unknown): number {
   const isCount = typeof value === 'number' && Number.isInteger(value);
   return isCount && value > 0 && value < INT32_MAX ? value : 0;
 }
@@ -156,11 +169,11 @@ function copyOf(queue: string, properties: BasicProperties): Copy {
     if (others.length > 0) headers[DEATH] = others;
   }
   for (const name of Object.keys(headers)) if (LEFT_OUT.test(name)) delete headers[name];
-  for (const name of [ATTEMPTS, ERROR, PARKED_AT]) delete headers[name];
+  for (const name of [ATTEMPTS, REDELIVERIES, ERROR, PARKED_AT]) delete headers[name];
   return Object.assign(copy, { headers, expiration: null, user_id: null });
 }
 
-function isFromHoldingQueue(queue: string, death: unknown): boolean {
+export function isFromHoldingQueue(queue: string, death: unknown): boolean {
   const name = (death as { queue?: unknown } | null)?.queue;
   return typeof name === 'string' && name.startsWith(holdingPrefix(queue));
 }

@@ -99,6 +99,16 @@ export class AckLedger {
     if (this.uncommitted !== null) this.givenBack.set(tag, settlement);
   }
 
+  /** Requeues every open delivery with one nack. Of many, a quorum queue drops some at a close. */
+  nackAll(): void {
+    this.flush();
+    const tags = this.open.upTo(Infinity);
+    for (const tag of tags) this.open.delete(tag);
+    const last = tags.at(-1);
+    if (last === undefined) return;
+    this.outbox.method(this.channel, new Basic.Nack(last - this.offset, true, true));
+  }
+
   /** Keeps a delivery open, and refuses every settlement of it until {@link release}. */
   reserve(tag: number): void {
     if (this.open.has(tag)) this.reserved.add(tag);

@@ -39,6 +39,8 @@ export interface Tuning {
   /** In seconds; 0 for none. */
   readonly heartbeat: number;
   readonly capabilities: FieldTable;
+  /** RabbitMQ's version, as 403 for 4.3. It is 0 for any other broker. */
+  readonly release: number;
 }
 
 /** Opens a connection. If that fails, the stage that it had reached decides the error. */
@@ -47,6 +49,7 @@ export class Handshake {
   private login: Login | null = null;
   private capabilities: FieldTable = ownProperties({});
   private smallestFrameMax = SMALLEST_FRAME_MAX;
+  private release = 0;
   private tuning: Tuning | null = null;
   private readonly where: string;
 
@@ -133,7 +136,8 @@ export class Handshake {
       );
     }
     const { capabilities, product, version } = ownProperties(start.server_properties ?? {});
-    if (isRabbitMQSince41(product, version)) this.smallestFrameMax = SMALLEST_FRAME_MAX_SINCE_4_1;
+    this.release = rabbitMQRelease(product, version);
+    if (this.release >= 401) this.smallestFrameMax = SMALLEST_FRAME_MAX_SINCE_4_1;
     if (isPlainObject(capabilities)) this.capabilities = ownProperties(capabilities);
     const login = this.login as Login;
     const [mechanism, response] = login.respond(start);
@@ -157,7 +161,7 @@ export class Handshake {
       throw new InvalidFrameError(`The broker's frame_max of ${frameMax} is below the minimum`);
     }
     const heartbeat = settings.heartbeat(offer.heartbeat);
-    this.tuning = { channelMax, frameMax, heartbeat, capabilities };
+    this.tuning = { channelMax, frameMax, heartbeat, capabilities, release: this.release };
     outbox.frameMax = frameMax;
     outbox.method(0, new Connection.TuneOk(channelMax, frameMax, heartbeat));
     outbox.method(0, new Connection.Open(settings.virtualHost, '', true));
@@ -169,10 +173,10 @@ function withHint(detail: string, hint: string): string {
   return hint === '' || detail.endsWith('.') ? detail + hint : `${detail}.${hint}`;
 }
 
-function isRabbitMQSince41(product: unknown, version: unknown): boolean {
-  if (typeof product !== 'string' || typeof version !== 'string') return false;
+function rabbitMQRelease(product: unknown, version: unknown): number {
+  if (typeof product !== 'string' || typeof version !== 'string') return 0;
   const [major = 0, minor = 0] = version.split('.').map((part) => parseInt(part));
-  return product.includes('RabbitMQ') && (major > 4 || (major === 4 && minor >= 1));
+  return (product.includes('RabbitMQ') && major * 100 + minor) || 0;
 }
 
 /** For a broker that hung up after tuning, and did not announce itself as RabbitMQ 4.1 or later. */

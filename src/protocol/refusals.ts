@@ -10,6 +10,8 @@ import {
 import { safely } from '../base/safely.js';
 import * as spec from '../codec/spec.js';
 
+const ACK_TIMEOUT = /delivery acknowledgement on channel \d+ timed out/;
+
 const REMEDIES: readonly (readonly [RegExp, string])[] = [
   [
     /transient_nonexcl_queues/,
@@ -23,10 +25,7 @@ const REMEDIES: readonly (readonly [RegExp, string])[] = [
       'as it is, or delete it first.',
   ],
   [/NOT_FOUND - no (queue|exchange) /, 'Declare it first, or check the name and the virtual host.'],
-  [
-    /delivery acknowledgement on channel \d+ timed out/,
-    "Ack sooner, lower the prefetch, or raise the broker's consumer_timeout.",
-  ],
+  [ACK_TIMEOUT, "Ack sooner, lower the prefetch, or raise the broker's consumer_timeout."],
   [/larger than (configured )?max size/, "Send less, or raise the broker's max_message_size."],
   [
     /prefetch_size!=0/,
@@ -94,6 +93,11 @@ export function isMissing(error: unknown): error is ChannelClosedByBroker {
 /** Whether the broker closed a channel with this reply code. */
 export function hasCode(error: unknown, code: number): error is ChannelClosedByBroker {
   return error instanceof ChannelClosedByBroker && error.reply_code === code;
+}
+
+/** The broker closed a channel because an ack was overdue. */
+export function isAckTimeout(error: unknown): boolean {
+  return hasCode(error, spec.PRECONDITION_FAILED) && ACK_TIMEOUT.test(error.reply_text);
 }
 
 /** Another connection holds the queue: perhaps our old one, which the broker thinks is alive. */

@@ -84,8 +84,9 @@ export class Supervisor {
   }
 
   /** Drains and closes the channel, which returns what it holds to the queue in order. */
-  release(): Promise<void> {
-    return this.unsubscribe(false, (channel) => channel.drain({ timeout: Infinity }));
+  release(prepare: () => Promise<void>): Promise<void> {
+    const drain = (channel: AsyncChannel): Promise<void> => channel.drain({ timeout: Infinity });
+    return this.unsubscribe(false, (channel) => prepare().then(() => drain(channel)));
   }
 
   /** The public `close()`. */

@@ -473,6 +473,7 @@ export class SessionChannel implements ChannelListener {
 
   connectionLost(error: Error, wasRestoring: boolean): void {
     const { state, core, consumers } = this;
+    consumers.connectionLost(error);
     if (this.closeCall !== null && this.unanswered > 0 && !isOwnClose(error)) this.defer(error);
     const wasRefusedAtLimit = this.lastTag === null && core !== null && isChannelLimit(error);
     if (!this.host.recovers || this.closeCall !== null || wasRefusedAtLimit) {
@@ -517,7 +518,7 @@ export class SessionChannel implements ChannelListener {
     if (!core.isOpening) this.lastTag = core.acks.last;
     this.transaction.interrupted(error);
     const holders = this.deliveries.revoke(core.acks);
-    this.consumers.channelLost();
+    this.consumers.channelLost(error);
     return holders;
   }
 

@@ -11,10 +11,23 @@ import { StreamPosition } from './stream-position.js';
 /** A message as a consumer gets it. */
 export type Delivery = [method: Basic.Deliver, properties: BasicProperties, body: Buffer];
 
+/** Keeps its own account of the messages that it has been handed. As for a sink, it runs no user code. */
+export interface Holder {
+  /** Whether no message may pass another, although the broker does not see to that. */
+  readonly needsOrder: boolean;
+  /** These go back to their queue without having been handed over. */
+  dropped(deliveries: readonly Delivery[]): void;
+  /** The channel's instance is gone, and the broker has all of its deliveries back. */
+  channelLost(error: Error): void;
+  /** The broker has cancelled the consumer. The holder finds out which deliveries it took back. */
+  cancelledByBroker(): void;
+}
+
 /** The API's side of a consumer. Its methods are called synchronously, and so run no user code. */
 export interface ConsumerSink {
   /** Whether user code is working on a message. Only the promise API keeps count of that. */
   readonly isBusy?: boolean;
+  readonly holder?: Holder;
   /** Returns the prefetch to use if the program has chosen none. */
   defaultPrefetch(): number;
   /** The broker has accepted the consumer for the first time. */
@@ -165,6 +178,7 @@ export class SessionConsumer {
   takeBacklog(): Delivery[] {
     const deliveries = this.backlog.takeAll();
     for (const delivery of deliveries) this.count(delivery, -1);
+    this.sink.holder?.dropped(deliveries);
     return deliveries;
   }
 

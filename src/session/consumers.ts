@@ -1,4 +1,8 @@
-import { ConsumerCancelled, DuplicateConsumerTag } from '../base/exceptions.js';
+import {
+  ConnectionClosedByBroker,
+  ConsumerCancelled,
+  DuplicateConsumerTag,
+} from '../base/exceptions.js';
 import { NOBODY, type Caller, type Waiter } from '../base/waiter.js';
 import { amend } from '../codec/method.js';
 import { Basic } from '../codec/spec.js';
@@ -275,6 +279,27 @@ export class Consumers {
   }
 
   /**
+   * Cancels the channel's only consumer, and then nacks all that is unsettled, oldest first. The
+   * caller must know that no other consumer would take over between the two and break an order.
+   */
+  cancelAndReturn(done: () => void): void {
+    const [consumer] = this.all;
+    const subscription = consumer?.subscription;
+    if (!subscription || subscription.core !== this.channel.core) return done();
+    const { core, tag } = subscription;
+    const waiters: ((unhandled: Delivery[]) => void)[] = [done];
+    const gone = (): void => {
+      consumer.takeBacklog();
+      this.deliveries.releaseForClose();
+      if (core === this.channel.core) core.acks.nackAll();
+      this.end(consumer, null);
+      for (const waiter of waiters) waiter([]);
+    };
+    consumer.move('cancel', { kind: 'cancelling', waiters });
+    core.request(new Basic.Cancel(tag, false), { resolve: gone, reject: gone });
+  }
+
+  /**
    * Cancels a single active consumer once the user has settled `tag`, or else the successor would
    * pass that message. Starting another consumer on the channel, or closing it, ends the wait.
    * Returns `false`, and does nothing, if there is no reason to wait.
@@ -373,15 +398,29 @@ export class Consumers {
     const consumer = this.onWire.get(consumer_tag);
     if (consumer?.state.kind !== 'active') return;
     this.unsubscribe(consumer, { core, tag: consumer_tag });
-    for (const tag of this.unacked(consumer)) this.deliveries.takeBack(tag);
+    const { holder } = consumer.sink;
+    if (holder !== undefined) holder.cancelledByBroker();
+    else for (const tag of this.unacked(consumer)) this.deliveries.takeBack(tag);
     consumer.move('queue unavailable', { kind: 'waiting' });
     const { recovery } = this.host;
     if (recovery === null) this.fail(consumer, cancelledError(consumer));
     else recovery.resubscriber.cancelled(this.lost(consumer));
   }
 
+  /** The connection is gone. Unless the broker said so, it may keep the consumers for a while. */
+  connectionLost(error: Error): void {
+    if (error instanceof ConnectionClosedByBroker) return;
+    for (const { consume, kind, sink, state } of this.all) {
+      const wasOnWire = !['queued', 'waiting', 'unsubscribed'].includes(state.kind);
+      if (wasOnWire && sink.holder?.needsOrder && !kind.keepsOrder) {
+        this.host.recovery?.oldConsumers.add(consume.queue);
+      }
+    }
+  }
+
   /** The channel's instance is gone. */
-  channelLost(): void {
+  channelLost(error: Error): void {
+    for (const { sink } of this.deliveries.consumers) sink.holder?.channelLost(error);
     this.onWire.clear();
     this.someAreUnsubscribed = true;
     for (const consumer of this.byTag.values()) {

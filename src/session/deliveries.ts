@@ -227,7 +227,8 @@ export class Deliveries {
   }
 
   private settled(core: ChannelCore, tag: number, how: Settlement, requeue: boolean): void {
-    if (how === 'ack') this.host.counters.acked++;
+    const isTakenBack = this.records.size > 0 && this.records.get(tag)?.watchers === null;
+    if (how === 'ack' && !isTakenBack) this.host.counters.acked++;
     if (!requeue) this.madeProgress(core);
     if (this.records.size > 0) this.records.delete(tag);
   }

@@ -13,8 +13,10 @@ import { CLOSE, type Script, type ScriptRunner } from './scratch-channel.js';
 import type { SendingChannel } from './send-queue.js';
 import { consumeFrom, STREAM_OFFSET, streamOffset, valueOf } from './stream-position.js';
 
-/** Whether a queue is a stream, or the broker's refusal to say, or `null` if the connection was lost first. */
-type Answer = boolean | Error | null;
+export type QueueType = 'stream' | 'quorum' | 'classic';
+
+/** A queue's type, or the broker's refusal to say, or `null` if the connection was lost first. */
+type Answer = QueueType | Error | null;
 
 /** What asking needs of the session. */
 export interface QueueTypesHost extends ScriptRunner {
@@ -25,6 +27,7 @@ export interface QueueTypesHost extends ScriptRunner {
 /** What this connection knows of queues from declaring them, and its questions about the others. */
 export class QueueTypes {
   readonly streams = new Set<string>();
+  readonly quorum = new Set<string>();
   readonly singleActive = new Set<string>();
   readonly autoDelete = new Set<string>();
   private readonly questions = new Set<(answer: Answer) => void>();
@@ -37,9 +40,11 @@ export class QueueTypes {
     if (!declares && !(request instanceof Queue.Delete)) return;
     const { queue } = declares ? (reply as Queue.DeclareOk) : request;
     const table = declares ? request.arguments : null;
-    for (const names of [this.streams, this.singleActive, this.autoDelete]) names.delete(queue);
+    for (const names of [this.streams, this.quorum, this.singleActive, this.autoDelete])
+      names.delete(queue);
     if (declares && request.auto_delete) this.autoDelete.add(queue);
     if (valueOf(table, 'x-queue-type') === 'stream') this.streams.add(queue);
+    if (valueOf(table, 'x-queue-type') === 'quorum') this.quorum.add(queue);
     if (valueOf(table, 'x-single-active-consumer') === true) this.singleActive.add(queue);
   }
 
@@ -50,13 +55,13 @@ export class QueueTypes {
     );
   }
 
-  /** Asks the broker whether a queue is a stream. The broker logs an error for each "no". */
+  /** Asks the broker for a queue's type. The broker logs an error unless it is a stream. */
   ask(queue: string, answered: (answer: Answer) => void): void {
     const { host, questions } = this;
     questions.add(answered);
     function* script(): Script<Answer> {
       try {
-        return yield* askIsStream(host.currentName(queue));
+        return yield* askType(host.currentName(queue));
       } catch (error) {
         return error as Error;
       }
@@ -70,7 +75,7 @@ export class QueueTypes {
     channel: SendingChannel & { advance(): void },
     caller: Caller<boolean>,
   ): void {
-    let answer: Answer | 'asking' = this.streams.has(queue) || null;
+    let answer: Answer | 'asking' = this.streams.has(queue) ? 'stream' : null;
     const mustWait = (): boolean => {
       if (answer !== null) return answer === 'asking';
       answer = 'asking';
@@ -81,7 +86,9 @@ export class QueueTypes {
       return true;
     };
     const run = (): void =>
-      typeof answer === 'boolean' ? caller.resolve(answer) : caller.reject(answer as Error);
+      typeof answer === 'string'
+        ? caller.resolve(answer === 'stream')
+        : caller.reject(answer as Error);
     channel.submit({ caller, size: 0, mustWait, run });
   }
 
@@ -140,7 +147,7 @@ export class QueueKind {
     if (this.type !== 'unknown') return false;
     this.type = 'asking';
     types.ask(consume.queue, (answer) => {
-      if (typeof answer === 'boolean') this.conclude(answer ? 'stream' : 'other');
+      if (typeof answer === 'string') this.conclude(answer === 'stream' ? 'stream' : 'other');
       else this.conclude(answer === null ? 'unknown' : 'undecided');
     });
     return true;
@@ -148,7 +155,7 @@ export class QueueKind {
 
   /** Asks as a step of another script. It throws the refusal that a consume would get. */
   *ask(queue: string): Script {
-    const isStream = yield* askIsStream(queue);
+    const isStream = (yield* askType(queue)) === 'stream';
     if (this.type === 'unknown') this.type = isStream ? 'stream' : 'other';
   }
 
@@ -178,13 +185,13 @@ export class QueueKind {
  * Asks by a consume that only a stream accepts. It takes no message from any other queue. Throws any
  * other refusal.
  */
-function* askIsStream(queue: string): Script<boolean> {
+function* askType(queue: string): Script<QueueType> {
   try {
     yield* consumeFrom(queue, 'next', 1);
   } catch (error) {
-    if (hasCode(error, PRECONDITION_FAILED) && !isTemporary(error)) return false;
-    throw error;
+    if (!hasCode(error, PRECONDITION_FAILED) || isTemporary(error)) throw error;
+    return error.reply_text.endsWith('rabbit_quorum_queue') ? 'quorum' : 'classic';
   }
   yield CLOSE;
-  return true;
+  return 'stream';
 }

@@ -103,7 +103,7 @@ const SCRATCH_BAN = 60_000;
  */
 export class Session implements ConnectionListener, SessionChannelHost, RecoveryHost {
   /** What the latest connection agreed on, or before the first, what it will ask for. */
-  tuning: Pick<Tuning, 'channelMax' | 'frameMax' | 'heartbeat' | 'capabilities'>;
+  tuning: Pick<Tuning, 'channelMax' | 'frameMax' | 'heartbeat' | 'capabilities' | 'release'>;
   /** Why the latest connection or attempt ended. */
   lastLoss: Error | null = null;
   /** The latest error that the broker or the network has caused. */
@@ -129,7 +129,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
   ) {
     const { hosts, dialPlan } = options;
     const { channelMax, frameMax } = hosts[0] as Settings;
-    this.tuning = { channelMax, frameMax, heartbeat: 0, capabilities: {} };
+    this.tuning = { channelMax, frameMax, heartbeat: 0, capabilities: {}, release: 0 };
     this.memory = new Memory(options.maxQueuedBytes);
     this.recovery = options.recovers ? new Recovery(this, dialPlan.policy) : null;
     this.dialer = new Dialer(

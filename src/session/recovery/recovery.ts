@@ -1,10 +1,11 @@
 import { CallTimeout } from '../../base/exceptions.js';
 import type { AMQPMethod } from '../../codec/method.js';
-import { Queue } from '../../codec/spec.js';
+import { Basic, Queue } from '../../codec/spec.js';
 import type { Publication } from '../../protocol/publication.js';
 import { isLocked } from '../../protocol/refusals.js';
 import type { ScratchChannels, Stages } from '../scratch-channel.js';
 import { Holdoffs } from './holdoffs.js';
+import { OldConsumers } from './old-consumers.js';
 import { Replay } from './replay.js';
 import { Resubscriber, type LostConsumer } from './resubscribe.js';
 import type { RecoveryHost, RecoveryPolicy } from './retry.js';
@@ -18,6 +19,7 @@ export class Recovery {
   readonly topology: Topology;
   readonly resubscriber: Resubscriber;
   readonly holdoffs: Holdoffs;
+  readonly oldConsumers: OldConsumers;
   private readonly replay: Replay;
 
   constructor(
@@ -27,7 +29,9 @@ export class Recovery {
     this.topology = new Topology(() => host.now());
     this.holdoffs = new Holdoffs(host, policy);
     this.replay = new Replay(host, policy, this.topology, this.holdoffs);
-    this.resubscriber = new Resubscriber(host, policy, this.topology, this.replay, this.holdoffs);
+    this.oldConsumers = new OldConsumers(host, policy);
+    const { topology, replay, holdoffs, oldConsumers } = this;
+    this.resubscriber = new Resubscriber(host, policy, topology, replay, holdoffs, oldConsumers);
   }
 
   /** The refusal of a queue that is still locked, if calls may be waiting for one. */
@@ -37,10 +41,11 @@ export class Recovery {
 
   /** What a new connection does before it opens the user's channels. */
   restore(scratch: ScratchChannels, consumers: LostConsumer[], done: () => void): void {
-    const { replay, resubscriber } = this;
+    const { replay, resubscriber, oldConsumers } = this;
     function* stages(): Stages {
       replay.isAlone = true;
       yield* replay.all();
+      yield oldConsumers.checks();
       yield consumers.map((lost) => resubscriber.restore(lost));
       replay.isAlone = false;
     }
@@ -65,6 +70,7 @@ export class Recovery {
   /** Whether a request must wait for its queue. This starts bringing back a dormant one. */
   holdsRequest(method: AMQPMethod): boolean {
     const queue = queueOf(method);
+    if (method instanceof Basic.Consume && this.oldConsumers.has(method.queue)) return true;
     const needsQueue = !(method instanceof Queue.Declare || method instanceof Queue.Delete);
     return queue !== undefined && this.holds(queue, needsQueue);
   }

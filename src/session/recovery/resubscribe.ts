@@ -5,6 +5,7 @@ import { hasCode, isLocked, isMissing } from '../../protocol/refusals.js';
 import type { SessionConsumer } from '../consumer.js';
 import { CLOSE, type Script } from '../scratch-channel.js';
 import type { Holdoffs } from './holdoffs.js';
+import type { OldConsumers } from './old-consumers.js';
 import { isGone, isServerNamed, type Replay } from './replay.js';
 import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
 import type { QueueRecord, Topology } from './topology.js';
@@ -44,6 +45,7 @@ export class Resubscriber {
     private readonly topology: Topology,
     private readonly replay: Replay,
     private readonly holdoffs: Holdoffs,
+    private readonly oldConsumers: OldConsumers,
   ) {}
 
   /** The first try on a new connection, which follows the replay of the topology. */
@@ -51,6 +53,7 @@ export class Resubscriber {
     const wait = this.begin(lost, 'connection lost');
     if (this.holdoffs.postpone(lost.consumer, () => this.check(wait))) return;
     const { consume, kind } = lost.consumer;
+    if (this.oldConsumers.postpone(consume.queue, () => this.check(wait))) return;
     const record = this.topology.queues.get(consume.queue);
     const isPlain = record !== undefined && !consume.exclusive && !kind.isStream;
     if (this.replay.pending.has(consume.queue)) this.check(wait);
@@ -113,7 +116,9 @@ export class Resubscriber {
     try {
       if (kind.isStream || mayBeStream || wasRefused) yield* kind.ask(queue);
       const consumers = yield* countConsumers(queue);
-      if (consumers > 0 && (consume.exclusive || isLocked(lastError))) {
+      // A quorum queue ignores `exclusive`, and would give this trial a message out of turn.
+      const mayBeLocked = consume.exclusive && !consumer.sink.holder?.needsOrder;
+      if (consumers > 0 && (mayBeLocked || isLocked(lastError))) {
         yield new Basic.Qos(0, 1, false);
         yield new Basic.Consume(0, queue, '', false, false, consume.exclusive);
         yield CLOSE;

@@ -55,12 +55,15 @@ export class Retries {
     return this.host.now() - this.since;
   }
 
+  /** Whether the broker may still have our old connection. It takes three timeouts to miss one. */
+  get mayHaveOldConnection(): boolean {
+    return this.elapsed < ((this.host.heartbeat || 60) * 3 + 10) * 1000;
+  }
+
   /** Whether a later try may work without the program or an operator doing anything. */
   mayHeal(error: Error): boolean {
-    const { heartbeat, isTokenExpired } = this.host;
-    // The lock may be our old connection's, and the broker takes three timeouts to notice its loss.
-    if (isLocked(error)) return this.elapsed < ((heartbeat || 60) * 3 + 10) * 1000;
-    if (hasCode(error, ACCESS_REFUSED) && isTokenExpired) return true;
+    if (isLocked(error)) return this.mayHaveOldConnection;
+    if (hasCode(error, ACCESS_REFUSED) && this.host.isTokenExpired) return true;
     return isTemporary(error) || error instanceof NoFreeChannels;
   }
 

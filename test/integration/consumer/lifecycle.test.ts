@@ -238,7 +238,7 @@ describe.concurrent('messages that kill the process', () => {
     await counted({ acked: 2, retried: 0 });
     expect(calls.messages.map(({ method, attempt }) => [method.redelivered, attempt])).toEqual([
       [true, 1],
-      [false, 1],
+      [true, 1],
     ]);
   });
 

@@ -1,0 +1,68 @@
+/**
+ * Gives a `Consumer`'s unstarted messages back, for a pause or a close, at the least cost to them.
+ * Closing the channel keeps their order, but a quorum queue charges each a delivery. RabbitMQ 4.3
+ * charges nothing for a nack, which needs a cancel first, or the message would come straight back.
+ */
+import type { AsyncChannel } from '../async/async-connection.js';
+import { ignore } from '../base/waiter.js';
+import { isLocked } from '../protocol/refusals.js';
+import { discard } from '../service/channels.js';
+import type { QueueType } from '../session/queue-types.js';
+import type { Context } from './failures.js';
+
+/** From this release on, an ack timeout takes back only the overdue, and a nack is not charged. */
+export const RABBITMQ_4_3 = 403;
+
+export class Handover {
+  /** `null` until the answer matters, since asking logs an error at the broker. */
+  type: QueueType | null = null;
+  private isSingleActive: boolean | null = null;
+
+  constructor(private readonly context: Context) {}
+
+  async findType({ internals }: AsyncChannel): Promise<QueueType | null> {
+    const { queue } = this.context.options;
+    this.type ??= internals.hasDeclared(queue, 'quorum')
+      ? 'quorum'
+      : await internals.askType(queue);
+    return this.type;
+  }
+
+  /** Whether {@link nackAll} may do its work, as far as is known without asking. */
+  mayNack({ internals }: AsyncChannel): boolean {
+    const { options, inPlace, isStream } = this.context;
+    if (internals.release < RABBITMQ_4_3 || isStream) return false;
+    // A single active consumer's successor starts at the cancel, and would pass the nacked messages.
+    const handsOver = this.isSingleActive ?? internals.hasDeclared(options.queue, 'singleActive');
+    return !inPlace || !handsOver;
+  }
+
+  /** Cancels the consumer and nacks what it holds, if that beats a close. It calls `leaving` first. */
+  async nackAll(channel: AsyncChannel, leaving: () => void): Promise<void> {
+    const { connection, options, inPlace, prefetch, signal } = this.context;
+    if (!this.mayNack(channel) || channel.internals.isDown) return;
+    if (inPlace && (await this.findType(channel)) !== 'quorum') return;
+    let trial: AsyncChannel | undefined;
+    try {
+      // The broker shows no waiting consumer. But it refuses a get, if it has a single active one.
+      if (inPlace && this.isSingleActive === null) {
+        trial = await connection.channel({ confirm: false, signal });
+        trial.internals.expectRefusal();
+      }
+      const got = await trial?.basic_get({ queue: options.queue, signal });
+      if (got !== undefined) this.isSingleActive = false;
+      leaving();
+      await channel.internals.cancelAndReturn();
+      if (!got?.[0]) return;
+      // The queue delivers in the order of the nacks, so this newer message goes back last.
+      await channel.basic_qos({ prefetch_count: prefetch, signal }).catch(ignore);
+      trial?.basic_nack(got[0].delivery_tag);
+      await trial?.close({ signal });
+    } catch (error) {
+      // After any failure, the close that follows returns the messages.
+      if (isLocked(error)) this.isSingleActive = true;
+    } finally {
+      if (trial !== undefined) discard(trial);
+    }
+  }
+}
