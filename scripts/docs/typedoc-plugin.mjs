@@ -26,6 +26,13 @@ export function load({ converter }) {
       }
     });
   });
+  // A method's other name, declared as `Class['method']`, does not repeat the overloads.
+  converter.on(Converter.EVENT_CREATE_DECLARATION, (context, reflection) => {
+    const declared = context.getSymbolFromReflection(reflection)?.valueDeclaration?.type;
+    if (!declared?.indexType?.literal || !reflection.type?.declaration?.signatures) return;
+    context.project.removeTypeReflections(reflection.type);
+    reflection.type = new IntrinsicType(`typeof ${declared.indexType.literal.text}`);
+  });
   converter.on(
     Converter.EVENT_RESOLVE_END,
     ({ project }) => {
