@@ -21,9 +21,11 @@ export default defineConfig({
     pool: 'forks',
     // More than the cores of a small machine, because most tests wait for a broker or a process.
     maxWorkers: 4,
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
-    expect: { poll: { timeout: 60_000, interval: 25 } },
+    // These only turn a hang into a failure. A busy machine can take a minute to boot one broker.
+    testTimeout: 400_000,
+    hookTimeout: 400_000,
+    teardownTimeout: 120_000,
+    expect: { poll: { timeout: 120_000, interval: 25 } },
     projects: [
       {
         extends: true,

@@ -27,7 +27,6 @@ async function runWorkQueue(cwd: string, context: TestContext) {
 
 test.concurrent(
   'installed from a git URL, it runs the work-queue example in both APIs',
-  { timeout: 400_000 },
   async (context) => {
     // A repository of the work tree as it stands, so that uncommitted changes count.
     const repository = emptyFolder(context);

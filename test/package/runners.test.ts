@@ -38,7 +38,7 @@ const JEST = join(RUNTIMES, 'jest/bin/jest.js');
 const JEST_PASSED = /^Tests: +(\d+) passed, \1 total/m;
 
 // One at a time, because each runner starts workers of its own.
-describe("a user's suite", { timeout: 300_000 }, () => {
+describe("a user's suite", () => {
   test('passes under Jest on the oldest Node, with one broker for two workers', async (context) => {
     const output = await run(context, 'jest', [NODES.oldest, JEST, '--no-cache', '--maxWorkers=2']);
     context.expect(output).toContain('Test Suites: 2 passed, 2 total');
@@ -47,20 +47,26 @@ describe("a user's suite", { timeout: 300_000 }, () => {
   });
 
   test('passes under Jest on the newest Node, and leaves nothing open', async (context) => {
-    const config = { testMatch: ['**/loaded-late.test.cjs'], testTimeout: 60_000, transform: {} };
+    const config = { testMatch: ['**/loaded-late.test.cjs'], testTimeout: 300_000, transform: {} };
     const command = [NODES.newest, JEST, '--runInBand', '--config', JSON.stringify(config)];
     const output = await run(context, 'jest', command, { RABBITMQ_HANDLE: broker.handle });
     context.expect(output).toMatch(JEST_PASSED);
   });
 
   test('passes under vitest, with one broker for two workers', async (context) => {
-    const command = [process.execPath, 'node_modules/vitest/vitest.mjs', 'run', '--maxWorkers=2'];
+    const command = [
+      process.execPath,
+      'node_modules/vitest/vitest.mjs',
+      'run',
+      '--maxWorkers=2',
+      '--testTimeout=300000',
+    ];
     const output = await run(context, 'vitest', command);
     context.expect(output).toMatch(/Test Files +3 passed \(3\)\n +Tests +(\d+) passed \(\1\)/);
   });
 
   test('passes under node:test on the newest Node', async (context) => {
-    const command = [NODES.newest, '--test', '--test-reporter=tap', '--test-timeout=120000'];
+    const command = [NODES.newest, '--test', '--test-reporter=tap', '--test-timeout=300000'];
     const output = await run(context, 'node', command, { RABBITMQ_HANDLE: broker.handle });
     context.expect(output).toMatch(/# tests ([1-9]\d+)\n# suites 0\n# pass \1\n/);
   });

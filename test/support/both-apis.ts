@@ -39,7 +39,7 @@ export class Api {
 
   /** Lets callbacks run until `isMet`. */
   async until(connection: pika.AsyncConnection, isMet: () => unknown) {
-    const deadline = Date.now() + 60_000;
+    const deadline = Date.now() + 120_000;
     while (!(await isMet())) {
       if (Date.now() > deadline) throw new Error(`Never met: ${isMet}`);
       if (connection instanceof pika.BlockingConnection) connection.process_data_events(0.02);

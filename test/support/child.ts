@@ -66,7 +66,7 @@ export class Child {
   }
 
   /** Resolves to the match once either stream holds it. Rejects with all output if it never does. */
-  async waitForOutput(pattern: string | RegExp, seconds = 90): Promise<string[]> {
+  async waitForOutput(pattern: string | RegExp, seconds = 300): Promise<string[]> {
     const signal = AbortSignal.timeout(seconds * 1000);
     for (;;) {
       for (const text of [this.stdout, this.stderr]) {

@@ -24,6 +24,8 @@ declare module 'vitest' {
 export async function startSharedBroker() {
   const certificates = makeCertificates();
   const broker = await startRabbitMQ({
+    // By default, a client that is stalled for 5 s in its handshake is dropped.
+    config: { handshake_timeout: 60_000, ssl_handshake_timeout: 60_000 },
     tls: { ca: certificates.ca, ...certificates.server, verify_client: 'optional' },
   });
   await broker.add_user(CERTIFICATE_USER, randomUUID());

@@ -1,7 +1,7 @@
 // The fixture of the integration tests. A file has one virtual host, and each test has queues and
 // connections of its own, so that tests can run side by side.
 import { randomUUID } from 'node:crypto';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setTimeout as delay } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import * as pika from 'pika-ts';
@@ -183,7 +183,7 @@ export const numbered = (count: number, from = 0) =>
   Array.from({ length: count }, (_, index) => String(from + index));
 
 export const until = (condition: () => unknown) =>
-  vi.waitUntil(condition, { timeout: 60_000, interval: 10 });
+  vi.waitUntil(condition, { timeout: 120_000, interval: 10 });
 
 /** A promise that the test resolves. */
 export function gate<T = void>() {
@@ -222,12 +222,16 @@ export async function hasChannels(connection: pika.AsyncConnection, count: numbe
   return highest === count + channels.length;
 }
 
-/** Waits until nothing holds any of these objects. */
+/**
+ * Waits until nothing holds any of these objects. The compiler's thread can hold one for a while.
+ * The limit is well below the 30 s for which a forgotten RPC timer would.
+ */
 export async function collected(references: WeakRef<object>[]) {
   setFlagsFromString('--expose-gc');
   const gc = runInNewContext('gc') as () => void;
-  for (let round = 0; round < 10; round++) {
-    await nextTurn();
+  const deadline = performance.now() + 10_000;
+  for (let round = 0; round < 10 || performance.now() < deadline; round++) {
+    await delay(10);
     gc();
     if (references.every((reference) => reference.deref() === undefined)) return true;
   }

@@ -20,10 +20,12 @@ const server = createServer(async (request, response) => {
   const order = Order.safeParse(await json(request).catch(() => null));
   if (!order.success) return answer(400, z.prettifyError(order.error));
   if (!hasStarted) return answer(503);
-  await channel.basic_publish('', 'orders', { json: order.data, mandatory: true, timeout: 5 }).then(
-    () => answer(202),
-    () => answer(503),
-  );
+  await channel
+    .basic_publish('', 'orders', { json: order.data, mandatory: true, timeout: 10 })
+    .then(
+      () => answer(202),
+      () => answer(503),
+    );
 });
 await once(
   server.listen(Number(process.env.PORT ?? 8080), process.env.HOST ?? '127.0.0.1'),

@@ -7,7 +7,7 @@ import { erlangBinary, evaluate, type BrokerNode } from './node.js';
 export const DEFAULT_USER = 'guest';
 
 const ACTOR = erlangBinary('pika-ts');
-const BOOT_SECONDS = 120;
+const BOOT_SECONDS = 300;
 
 /** What a user may do, as patterns over queue and exchange names. Each defaults to `'.*'`. */
 export interface Permissions {

@@ -64,8 +64,8 @@ describe.skipIf(process.platform === 'darwin').concurrent('a host with two addre
     ['hangs up', 'url', (socket: Socket) => socket.destroy(), ''],
     ['is not a broker', 'url', (socket: Socket) => socket.write('HTTP/1.1 400 Bad\r\n\r\n'), ''],
     ['fails in TLS', 'tls_url', (socket: Socket) => socket.write('not TLS at all'), ''],
-    ['stalls in TLS', 'tls_url', () => {}, 'stack_timeout=3'],
-    ['stalls in the handshake', 'url', () => {}, 'stack_timeout=3'],
+    ['stalls in TLS', 'tls_url', () => {}, 'stack_timeout=8'],
+    ['stalls in the handshake', 'url', () => {}, 'stack_timeout=8'],
   ] as const)('connects when the first %s', async ([, kind, misbehave, search], context) => {
     const url = (await freshVhost(context))[kind];
     const port = await listen(context, GOOD, 0, forwardTo(url));

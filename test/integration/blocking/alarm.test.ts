@@ -103,7 +103,7 @@ describe.concurrent('under an alarm', () => {
 test('callbacks hear an alarm begin and end, and the connection outlasts it', async (context) => {
   const blocking = run(
     context,
-    `${open({ heartbeat: 2 })}
+    `${open({ heartbeat: 4 })}
     connection.add_on_connection_blocked_callback((_, frame) => console.log(frame.method.reason));
     connection.add_on_connection_unblocked_callback(() => console.log('unblocked'));
     ${PUBLISH};

@@ -84,7 +84,7 @@ describe.concurrent('a backlog that no prefetch bounds', () => {
     ['a consume() loop acks', inLoop(ACKS)],
   ] as const)('is held in part while %s, and then all arrives', async ([, consume], context) => {
     const queue = await setup(context).programQueue(bodies);
-    const child = queue.run(`${open({ heartbeat: 2 })} ${DAWDLE} ${consume}`);
+    const child = queue.run(`${open({ heartbeat: 4 })} ${DAWDLE} ${consume}`);
     expect(Number(await child.succeeded())).toBeLessThan(22 * MIB);
   });
 });

@@ -43,9 +43,10 @@ describe.concurrent('one warning points to connect() for', () => {
     [
       'a timer in a consume() loop',
       'started a timer',
-      `for (const [method] of channel.consume(queue, { inactivity_timeout: 1.2 })) {
-        if (method === null) break;
-        setTimeout(() => {});
+      `let timer;
+      for (const [method] of channel.consume(queue, { inactivity_timeout: 1.2 })) {
+        if (method !== null) timer = setTimeout(() => {});
+        else if (timer) break;
       }`,
     ],
     [

@@ -15,7 +15,7 @@ beforeAll(async () => {
     tls: { ca: tls.ca, ...tls.server },
     config: { 'deprecated_features.permit.transient_nonexcl_queues': false },
   });
-}, 240_000);
+});
 afterAll(() => broker.stop());
 
 test('the broker refuses a non-durable queue, unless it is too old to', async () => {

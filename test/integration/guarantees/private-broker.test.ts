@@ -35,7 +35,7 @@ beforeAll(async () => {
     `application:set_env(rabbitmq_auth_backend_oauth2, key_config,
       [{signing_keys, #{<<"test">> => {map, ${key}}}}]).`,
   );
-}, 240_000);
+});
 afterAll(() => broker.stop());
 
 /** Returns a token that the broker takes until `expiry`, in seconds since 1970. */
@@ -50,17 +50,18 @@ function tokenUntil(expiry: number) {
   return `${signed}.${createHmac('sha256', SIGNING_KEY).update(signed).digest('base64url')}`;
 }
 
-test.for(['blocking', 'promise'] as const)(
+test.concurrent.for(['blocking', 'promise'] as const)(
   'a token that expires before it can be renewed ends no %s consumer',
-  async (name) => {
-    const issuer = { isAway: false, lifetime: 2, expiry: 0 };
+  async (name, context) => {
+    // The first token must outlast the broker's first OAuth login, which is slow.
+    const issuer = { isAway: false, lifetime: 10, expiry: 0 };
     const credentials = () => {
       if (issuer.isAway) throw new Error('The issuer is away');
       issuer.expiry = Math.ceil(Date.now() / 1000) + issuer.lifetime;
       const expires_in = issuer.expiry - Date.now() / 1000;
       return new PlainCredentials('', tokenUntil(issuer.expiry), { expires_in });
     };
-    const rig = await setup().outage(new Api(name), { credentials }, broker.url);
+    const rig = await setup(context).outage(new Api(name), { credentials }, broker.url);
     const { channel, queue, events, feed, until } = rig;
     const bodies = await consumeInto(channel, queue);
     issuer.isAway = true;

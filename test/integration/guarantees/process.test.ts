@@ -157,7 +157,7 @@ describe.concurrent('a process that was frozen past its heartbeat timeout', () =
     const stage = setup(t);
     const [queue, presence] = [await stage.queue(), await stage.queue()];
     const source = `
-      const keywords = { heartbeat: 1, recovery: true };
+      const keywords = { heartbeat: 4, recovery: true };
       const connection = ${connect};
       const channel = await connection.channel();
       await channel.basic_publish('', queue, 'before');

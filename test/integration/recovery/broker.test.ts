@@ -9,7 +9,7 @@ import { failureOf, uniqueName, useStage } from '../../support/stage.js';
 const setup = useStage();
 let broker: RabbitMQ;
 
-beforeAll(async () => void (broker = await startRabbitMQ()), 240_000);
+beforeAll(async () => void (broker = await startRabbitMQ()));
 afterAll(() => broker.stop());
 
 const both = async () => [
@@ -17,33 +17,29 @@ const both = async () => [
   await setup().outage(new Api('promise'), {}, broker.url),
 ];
 
-test(
-  'a restart keeps persistent messages, and what was transient is declared again',
-  { timeout: 240_000 },
-  async () => {
-    const rigs = [];
-    for (const rig of await both()) {
-      const { channel, queue, collect, until } = rig;
-      const exchange = uniqueName();
-      await channel.exchange_declare(exchange, 'fanout');
-      await channel.queue_bind(queue, exchange);
-      const received = await collect(queue, { prefetch: 10 });
-      for (const body of 'abc')
-        await channel.basic_publish(exchange, '', body, { properties: { delivery_mode: 2 } });
-      await until(() => received.length === 3);
-      rigs.push({ rig, exchange, received });
-    }
-    await broker.restart();
+test('a restart keeps persistent messages, and what was transient is declared again', async () => {
+  const rigs = [];
+  for (const rig of await both()) {
+    const { channel, queue, collect, until } = rig;
+    const exchange = uniqueName();
+    await channel.exchange_declare(exchange, 'fanout');
+    await channel.queue_bind(queue, exchange);
+    const received = await collect(queue, { prefetch: 10 });
+    for (const body of 'abc')
+      await channel.basic_publish(exchange, '', body, { properties: { delivery_mode: 2 } });
+    await until(() => received.length === 3);
+    rigs.push({ rig, exchange, received });
+  }
+  await broker.restart();
 
-    for (const { rig, exchange, received } of rigs) {
-      await rig.until(() => rig.events.recovered.length > 0);
-      await rig.channel.basic_publish(exchange, '', 'd');
-      await rig.until(() => received.length === 7);
-      expect(bodiesOf(received).join('')).toBe('abcabcd');
-      expect(received.map(({ tag }) => tag)).toEqual([1, 2, 3, 4, 5, 6, 7]);
-    }
-  },
-);
+  for (const { rig, exchange, received } of rigs) {
+    await rig.until(() => rig.events.recovered.length > 0);
+    await rig.channel.basic_publish(exchange, '', 'd');
+    await rig.until(() => received.length === 7);
+    expect(bodiesOf(received).join('')).toBe('abcabcd');
+    expect(received.map(({ tag }) => tag)).toEqual([1, 2, 3, 4, 5, 6, 7]);
+  }
+});
 
 test('under a memory alarm a publish is unknown at its deadline, and all goes on afterwards', async () => {
   const rigs = await both();

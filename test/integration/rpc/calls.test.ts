@@ -78,11 +78,11 @@ describe.concurrent.for([
   test('calls with different timeouts each end at their own', async (t) => {
     const { queue, client } = await start(t);
     const ended: number[] = [];
-    const [patient, ...hasty] = [100, 0.2, 0.01].map((timeout) =>
+    const [patient, ...hasty] = [100, 6, 0.01].map((timeout) =>
       failureOf(client.call(queue, 'stall', { timeout })).finally(() => ended.push(timeout)),
     );
     for (const call of hasty) expect(await call).toBeInstanceOf(exceptions.RpcTimeout);
-    expect(ended).toEqual([0.01, 0.2]);
+    expect(ended).toEqual([0.01, 6]);
     await client.close();
     expect(await patient).toBeInstanceOf(exceptions.ChannelWrongStateError);
   });

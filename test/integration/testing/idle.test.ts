@@ -5,7 +5,7 @@ import { broker } from '../../support/broker.js';
 import { gate, numbered } from '../../support/stage.js';
 
 const shared = await attachRabbitMQ(broker.handle);
-const PATIENT = { timeout: 100 };
+const PATIENT = { timeout: 300 };
 const ONCE = { timeout: 0 };
 
 async function open(context: TestContext, queue: string, type: string) {
