@@ -61,6 +61,7 @@ export class AsyncConnection
   readonly #adapter: AsyncAdapter;
   readonly #drains: Drains;
   readonly #unwatchExit: () => void;
+  readonly #platform: Platform;
   #presumesArrival = (): boolean => false;
   #isInBackground = false;
   #hasBegunDrain = false;
@@ -70,6 +71,7 @@ export class AsyncConnection
       throw new TypeError('An AsyncConnection comes from await connect(parameters), without new');
     }
     super();
+    this.#platform = platform;
     const notify = (event: SessionEvent): void => this.#notify(event);
     const adapter = (this.#adapter = new AsyncAdapter({
       hosts,
@@ -141,6 +143,15 @@ export class AsyncConnection
       })
       .finally(() => adapter.session.isClosed && connection.#unwatchExit());
     return connection;
+  }
+
+  /**
+   * Makes one attempt at a second connection to the same host, which does not recover.
+   * @internal
+   */
+  connectAgain(): Promise<AsyncConnection> {
+    const once = { recovery: false, connection_attempts: 1 };
+    return AsyncConnection.open(this.#platform, this.place, once);
   }
 
   /**

@@ -2,84 +2,100 @@
 import type { Buffer } from 'node:buffer';
 import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { UnroutableError } from '../base/exceptions.js';
+import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { isMissing, isTemporary } from '../protocol/refusals.js';
-import { discard, ensureQueue } from '../service/channels.js';
-import { runAwaiting } from '../service/steps.js';
+import { discard } from '../service/channels.js';
 import type { Delivery } from '../session/consumer.js';
+import { CopyChannel } from './copy-channel.js';
+import { declare, HoldingQueue } from './holding-queue.js';
 import { requeuedProperties, sourceQueue, type Destination } from './stored-format.js';
 
 /** How many parked messages `requeueDead` has on their way at a time. */
 const REQUEUE_WINDOW = 100;
 
-/**
- * Copies on a channel of its own, with no timeout. A refusal closes a channel and an alarm stalls
- * it, and neither should return the consumer's messages to their queue.
- */
-export class Copier {
-  private channel: Promise<AsyncChannel> | null = null;
-  /** The queues that exist, or are being declared. */
-  private readonly queues = new Map<string, Promise<void>>();
-  private readonly limits: WaitKeywords;
+/** What a copy needs to know of its message. */
+export interface Original {
+  readonly channel: AsyncChannel;
+  readonly delivery: Delivery;
+}
 
-  /** The copier's channel is closed when `signal` aborts. */
+export interface CopyHooks {
+  /** Ends the wait for the confirm. */
+  readonly signal: AbortSignal;
+  /** Is called just before the publish, and throws if the copy is no longer wanted. */
+  readonly checkWanted: () => void;
+  /** Is called if a holding queue is found to have gone with the copy in it. */
+  readonly vanished: () => void;
+}
+
+/** Makes one consumer's copies, with no timeout. */
+export class Copier {
+  private readonly holding = new Map<string, HoldingQueue>();
+  /** The declarations that are under way. */
+  private readonly declaring = new Map<string, Promise<unknown>>();
+
+  /** Holding queues are watched until `signal` aborts. */
   constructor(
     private readonly connection: AsyncConnection,
-    signal: AbortSignal,
-  ) {
-    this.limits = { timeout: Infinity, signal };
-    signal.addEventListener('abort', () => void this.channel?.then(discard, ignore));
+    private readonly signal: AbortSignal,
+  ) {}
+
+  private get channel(): CopyChannel {
+    return CopyChannel.of(this.connection);
   }
 
-  /** Makes one try at a copy, and declares its queue if need be. */
+  /** Makes one try at a copy, and declares its queue if that is missing. */
   async copy(
     destination: Destination,
-    delivery: Delivery,
+    { channel: own, delivery }: Original,
     properties: BasicProperties,
-    signal: AbortSignal,
+    { signal, checkWanted, vanished }: CopyHooks,
   ): Promise<void> {
-    const { queue } = destination;
-    for (let isFirst = true; ; isFirst = false) {
-      const declared = this.queues.get(queue) ?? this.declare(destination);
-      await declared;
-      try {
-        const limits = { timeout: Infinity, signal };
-        return await publishCopy(await this.open(), queue, delivery, properties, limits);
-      } catch (error) {
-        if (!(error instanceof UnroutableError)) throw error;
-        // The queue has been deleted since it was declared.
-        if (this.queues.get(queue) === declared) this.queues.delete(queue);
-        if (!isFirst) throw error;
-      }
+    const { queue, delay = 0 } = destination;
+    const holding = this.holdingQueueOf(destination);
+    const publish = async (channel: AsyncChannel): Promise<void> => {
+      checkWanted();
+      const dueAt = now() + delay;
+      await publishCopy(channel, queue, delivery, properties, { timeout: Infinity, signal });
+      holding?.holds({ own, dueAt, vanished });
+    };
+    await holding?.renew(own);
+    try {
+      await this.channel.together(own, publish);
+    } catch (error) {
+      if (!(error instanceof UnroutableError)) throw error;
+      holding?.foundMissing();
+      await this.declare(destination, own);
+      await this.channel.together(own, publish);
     }
   }
 
-  private declare({ queue, arguments: table }: Destination): Promise<void> {
-    const declared = runAwaiting(ensureQueue(this.connection, queue, () => this.limits, table));
-    this.queues.set(queue, declared);
-    declared.catch(() => this.queues.delete(queue));
-    return declared;
+  private holdingQueueOf(destination: Destination): HoldingQueue | undefined {
+    const { queue, delay } = destination;
+    if (delay !== undefined && !this.holding.has(queue)) {
+      this.holding.set(queue, new HoldingQueue(destination, delay, this.channel, this.signal));
+    }
+    return this.holding.get(queue);
   }
 
-  private async open(): Promise<AsyncChannel> {
-    const known = this.channel;
-    const channel = await known?.catch(ignore);
-    if (channel?.is_open) return channel;
-    if (this.channel !== known) return this.channel as Promise<AsyncChannel>;
-    if (channel) discard(channel);
-    return (this.channel = this.connection.channel(this.limits).then((opened) => {
-      // A copy that is lost at exit has an original that is still unacked.
-      opened.internals.skipExitCheck();
-      return opened;
-    }));
+  private declare(destination: Destination, own: AsyncChannel): Promise<unknown> {
+    const { queue } = destination;
+    const declared =
+      this.declaring.get(queue) ??
+      this.channel
+        .alone(own, (channel) => declare(channel, destination))
+        .finally(() => this.declaring.delete(queue));
+    this.declaring.set(queue, declared);
+    return declared;
   }
 }
 
 /** Publishes a copy, mandatory, in the trace of the message that it copies. */
-function publishCopy(
+export function publishCopy(
   channel: AsyncChannel,
   queue: string,
   delivery: readonly [unknown, BasicProperties, Buffer],

@@ -3,11 +3,12 @@
  * It is acked only when the broker has confirmed its copy, so a crash at any step loses nothing.
  */
 import type { AsyncConnection } from '../async/async-connection.js';
-import { wait } from '../base/abort.js';
+import { wait, watchLimits } from '../base/abort.js';
 import { doubled } from '../base/back-off.js';
 import { inCleanContext } from '../base/context.js';
 import { AMQPError, CallTimeout, DoNotRetry, InvalidFrameError } from '../base/exceptions.js';
 import { isA } from '../base/safely.js';
+import { now } from '../base/timers.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { isRecoverable } from '../protocol/refusals.js';
 import { isForbidden } from '../service/channels.js';
@@ -51,11 +52,18 @@ export class Failure {
 /** Milliseconds before a refused copy is tried again: at first, and at most. */
 const FIRST_COPY_DELAY = 100;
 const LAST_COPY_DELAY = 30_000;
+/** Seconds after which a copy to a holding queue counts as refused. */
+const COPY_TIMEOUT = 10;
+
+/** How a move has ended. `stayed` means that the delay passed with no copy made. */
+type Moved = 'moved' | 'stayed' | 'requeued' | 'too large';
 
 export class Failures {
   /** The copies that are under way. */
   readonly copies = new Set<Promise<unknown>>();
   private readonly copier: Copier;
+  /** The copies that have run out of time, and that the broker has yet to answer. */
+  private readonly overdue = new Set<Promise<void>>();
   /** Aborts to end the waits that have begun. */
   private waits = new AbortController();
 
@@ -74,50 +82,48 @@ export class Failures {
     const delay = retryDelay(options.retry, entry.failures);
     if (counts && (isA(error, DoNotRetry) || entry.failures >= options.retry.attempts)) {
       await this.park(failure);
-    } else if (!inPlace) {
-      if (await this.hold(failure, delay)) this.report(failure, 'retried');
-    } else {
-      const { state } = this.context;
-      const stays = state === 'running' || (state === 'paused' && isStream);
-      this.report(failure, stays ? 'retried' : 'requeued');
-      if (state === 'running') await this.wait(delay, entry.signal);
-      return true;
+      return false;
     }
-    return false;
+    if (!inPlace) return this.retryInBroker(failure, delay);
+    const { state } = this.context;
+    const stays = state === 'running' || (state === 'paused' && isStream);
+    this.report(failure, stays ? 'retried' : 'requeued');
+    if (state === 'running') await this.wait(delay, entry.signal);
+    return true;
   }
 
-  /** Moves a message to the holding queue for `delay`. Returns whether it is there. */
-  async hold(failure: Failure, delay: number): Promise<boolean> {
+  /** If no copy can be made during the delay, the message has waited in place, and should run again. */
+  private async retryInBroker(failure: Failure, delay: number): Promise<boolean> {
+    const result = await this.moveToHolding(failure, delay);
+    if (result === 'stayed' && this.context.state === 'paused') {
+      failure.entry.giveBack();
+      this.report(failure, 'requeued');
+      return false;
+    }
+    if (result === 'moved' || result === 'stayed') this.report(failure, 'retried');
+    return result === 'stayed';
+  }
+
+  private async moveToHolding(failure: Failure, delay: number): Promise<Moved> {
     const { queue } = this.context.options;
     const { delivery, failures } = failure.entry;
     const properties = format.retryProperties(queue, delivery, failures, delay);
     const result = await this.move(failure, format.holdingQueue(queue, delay), properties);
     // Without the header that counts its attempts, it would be retried for ever.
     if (result === 'too large') await this.park(failure);
-    return result === 'moved';
+    return result;
   }
 
-  /** Makes one try at a copy, and gives up on a blocked connection. Returns whether it is confirmed. */
-  async tryCopy(
+  /** Makes one try at a copy, and neither acks nor reports. Returns whether the broker has it. */
+  tryCopy(
     entry: Entry,
     destination: format.Destination,
     properties: BasicProperties,
   ): Promise<boolean> {
-    const { connection } = this.context;
-    if (connection.state === 'blocked') return false;
-    const giveUp = new AbortController();
-    const blocked = (): void => giveUp.abort();
-    connection.on('blocked', blocked);
-    const isCopied = await Promise.race([
-      this.copier.copy(destination, entry.delivery, properties, giveUp.signal).then(
-        () => true,
-        () => false,
-      ),
-      wait(LAST_COPY_DELAY, giveUp.signal, entry.signal).then(() => false),
-    ]);
-    giveUp.abort();
-    connection.off('blocked', blocked);
-    return isCopied;
+    return this.copy(entry, destination, properties).then(
+      () => true,
+      () => false,
+    );
   }
 
   async park(failure: Failure): Promise<void> {
@@ -156,30 +162,35 @@ export class Failures {
 
   /**
    * Copies a message and then acks it. A refused copy is reported and tried again, until the broker
-   * takes the message back or the consumer stops. So is one that is too large for a frame, but only
-   * if it `isSmallest`.
+   * takes the message back, the consumer stops, or a holding queue's delay is over. So is one that is
+   * too large for a frame, but only if it `isSmallest`.
    */
   private move(
     failure: Failure,
     destination: format.Destination,
     properties: BasicProperties,
     isSmallest = false,
-  ): Promise<'moved' | 'requeued' | 'too large'> {
+  ): Promise<Moved> {
     const { entry, message } = failure;
     const { signal } = entry;
-    const tryUntilCopied = async (): Promise<'moved' | 'requeued' | 'too large'> => {
+    const dueAt = now() + (destination.delay ?? Infinity);
+    const tryUntilCopied = async (): Promise<Moved> => {
       for (let round = 0; ; round++) {
         try {
-          await this.copier.copy(destination, entry.delivery, properties, signal);
+          await this.copy(entry, destination, properties);
           entry.ack();
           return 'moved';
         } catch (cause) {
           if (cause instanceof InvalidFrameError && !isSmallest) return 'too large';
           if (signal.aborted) break;
           this.report({ error: this.refusal(failure, destination, cause), message }, 'kept');
-          if (this.context.state === 'stopping') break;
-          await this.wait(doubled(FIRST_COPY_DELAY, LAST_COPY_DELAY, round), signal);
         }
+        if (this.isStopping) break;
+        const pause = doubled(FIRST_COPY_DELAY, LAST_COPY_DELAY, round);
+        await this.wait(Math.min(pause, dueAt - now()), signal);
+        if (now() < dueAt) continue;
+        if (signal.aborted || this.isStopping) break;
+        return 'stayed';
       }
       if (signal.aborted) entry.giveBack();
       this.report(failure, 'requeued');
@@ -188,6 +199,53 @@ export class Failures {
     const copy = tryUntilCopied().finally(() => this.copies.delete(copy));
     this.copies.add(copy);
     return copy;
+  }
+
+  private get isStopping(): boolean {
+    return this.context.state === 'stopping';
+  }
+
+  /**
+   * Makes one try. A message can do without a holding queue, so that copy has a time limit. It may still
+   * arrive later and repeat its message, and so no other is begun until the broker has answered.
+   */
+  private copy(
+    entry: Entry,
+    destination: format.Destination,
+    properties: BasicProperties,
+  ): Promise<void> {
+    const { signal } = entry;
+    const isLimited = destination.delay !== undefined;
+    const timedOut = (): Error => new CallTimeout('The broker is not answering for copies');
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      if (isLimited && (this.overdue.size > 0 || this.context.connection.state === 'blocked')) {
+        throw timedOut();
+      }
+      const copy = this.copier.copy(destination, entry, properties, {
+        signal,
+        checkWanted: () => {
+          if (this.overdue.has(copy)) throw timedOut();
+        },
+        vanished: () => this.reportVanished(entry, destination),
+      });
+      const stop = watchLimits(isLimited ? COPY_TIMEOUT : Infinity, signal, timedOut, (reason) => {
+        if (!signal.aborted) this.overdue.add(copy);
+        reject(reason as Error);
+      });
+      void copy.then(resolve, reject).then(() => {
+        stop();
+        this.overdue.delete(copy);
+      });
+    });
+  }
+
+  private reportVanished(entry: Entry, { queue }: format.Destination): void {
+    const error = new AMQPError(
+      `Holding queue '${queue}' was deleted while messages waited in it, so they are lost. ` +
+        "If a policy with 'expires' applies to it, exempt it.",
+    );
+    this.report(new Failure(entry, error), 'lost');
   }
 
   private refusal({ error }: Failure, { queue }: format.Destination, cause: unknown): Error {

@@ -44,8 +44,9 @@ export interface BatchKeywords {
  * - `'split'`: it was the first of a batch, whose messages are now tried singly.
  * - `'requeued'`: the broker has it back, after a loss or in a shutdown. No attempt is counted.
  * - `'kept'`: its copy was refused. It stays unacked, and the copy is tried again.
+ * - `'lost'`: the holding queue in which it waited was deleted, with all that waited there.
  */
-export type FailureOutcome = 'retried' | 'parked' | 'split' | 'requeued' | 'kept';
+export type FailureOutcome = 'retried' | 'parked' | 'split' | 'requeued' | 'kept' | 'lost';
 
 /** The keywords of {@link Consumer.start}. `timeout` and `signal` concern the start alone. */
 export interface ConsumerStartKeywords<Data = unknown, Decoded = Data> extends WaitKeywords {

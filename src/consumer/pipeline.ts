@@ -389,7 +389,10 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     }
     // A schema that throws may pass next time, but in place the message has no key to wait under.
     const isFinal = isA(error, DoNotRetry) || inPlace;
-    this.follow(isFinal ? this.failures.park(failure) : this.failures.retryOrPark(failure));
+    const retry = async (): Promise<void> => {
+      if (await this.failures.retryOrPark(failure)) this.check(entry);
+    };
+    this.follow(isFinal ? this.failures.park(failure) : retry());
   }
 
   private refuseSuspect(entry: Entry): void {

@@ -30,12 +30,15 @@ const PERSISTENT = 2;
 export interface Destination {
   readonly queue: string;
   readonly arguments: FieldTable;
+  /** For a holding queue, the milliseconds that its messages wait. */
+  readonly delay?: number;
 }
 
 /** The queue where messages wait for `milliseconds`, and from which the broker returns them. */
 export function holdingQueue(queue: string, milliseconds: number): Destination {
   return {
     queue: `${holdingPrefix(queue)}${milliseconds}ms`,
+    delay: milliseconds,
     arguments: {
       'x-queue-type': 'quorum',
       'x-message-ttl': milliseconds,

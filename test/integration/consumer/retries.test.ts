@@ -264,9 +264,10 @@ channel.basic_publish('amq.direct', queue, '{"a": 1}', properties)`;
     ]);
     await able.counted({ retried: 1, parked: 1 });
 
-    await until(() => unable.failures.length > 0);
+    // It retries in place, and then cannot park.
+    await until(() => unable.failures.some(({ error }) => /to 'unable.dead'/.test(error.message)));
     const { error, outcome } = unable.failures[0]!;
-    expect([outcome, unable.consumer.stats().retried]).toEqual(['kept', 0]);
+    expect([outcome, unable.consumer.stats()]).toMatchObject(['kept', { retried: 1, parked: 0 }]);
     const named = [...error.message.matchAll(/'(\S+)' with the arguments (\{.*?\})/g)];
     expect(named.map(([, name]) => name)).toEqual(['unable.retry.10ms', 'unable.dead']);
     for (const [, queue, table] of named) {
