@@ -5,17 +5,14 @@
  */
 import { AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
 import { nodePlatform } from './client/node-platform.js';
-import * as keywordParameters from './parameters/connection-parameters.js';
 import type { ConnectionTarget } from './parameters/resolve.js';
-import * as tls from './parameters/ssl-options.js';
-import * as urlParameters from './parameters/url-parameters.js';
-import * as select from './select/select-connection.js';
 
 export * from './common.js';
 export * as adapters from './adapters.js';
 export { BlockingChannel } from './blocking/blocking-connection.js';
 export { BlockingConnection } from './blocking/blocking-connection.js';
 export { sleep } from './blocking/user-code.js';
+export { channel, connection } from './pika-modules.js';
 export { BlockingRpcClient } from './rpc/blocking-rpc-client.js';
 export { BlockingRpcServer, type BlockingRpcHandler } from './rpc/blocking-rpc-server.js';
 export type { IOLoopTimer } from './select/io-loop.js';
@@ -38,20 +35,6 @@ export {
   type ConnectionEndCallback,
   type SelectConnectionKeywords,
 } from './select/select-connection.js';
-
-/** pika's `pika.connection` module. */
-export namespace connection {
-  export import Connection = select.SelectConnection;
-  export import ConnectionParameters = keywordParameters.ConnectionParameters;
-  export import Parameters = keywordParameters.ConnectionParameters;
-  export import SSLOptions = tls.SSLOptions;
-  export import URLParameters = urlParameters.URLParameters;
-}
-
-/** pika's `pika.channel` module. */
-export namespace channel {
-  export import Channel = select.SelectChannel;
-}
 
 /**
  * Opens a connection of the promise API. `parameters` is a URL, parameters, or a list of either to

@@ -18,26 +18,16 @@ const TOPICS = [
   [/^src\/codec\//, 'Messages and field tables'],
 ];
 
-/** These are exported only so that the compiler can name them. Subclasses show a base's members. */
-const HELPERS = new Set(
-  `AddTimeout Answer Api ArgumentValue BaseChannel BaseConnection BaseSelectChannel BatchOption
-  ByOrder CallbackArgument CallbackKeyword ConnectionWithTimers ConsumerKeywords ForAnObjectUse_json
-  HandlerArgument Keywords KeywordsAfter MessageLoop OneSpelling Positional PropertiesInstance
-  ReplyKeyword SchemaOutput SelectArguments SelectMessageChannel SelectRequestChannel Spellings
-  Without`.split(/\s+/),
-);
-
 export function load({ converter }) {
   converter.on(Converter.EVENT_RESOLVE_BEGIN, ({ project }) => {
     for (const module of project.children) setTopic(module, 'API');
-    for (const member of [...project.getChildByName(['pika-ts']).children]) {
-      if (HELPERS.has(member.name)) project.removeReflection(member);
-      else setTopic(member, topicOf(project, member));
+    for (const member of project.getChildByName(['pika-ts']).children) {
+      setTopic(member, topicOf(project, member));
     }
   });
   converter.on(Converter.EVENT_CREATE_DOCUMENT, (_, page) => {
-    // Without this, a page is named after its path.
     page.frontmatter.category = page.name.startsWith('reference/') ? 'Reference pages' : 'Guides';
+    // Otherwise a page is named after its path.
     page.name =
       /^# (.+)/.exec(Comment.combineDisplayParts(page.content))?.[1].replaceAll('`', '') ??
       page.name;
@@ -45,7 +35,8 @@ export function load({ converter }) {
 }
 
 function topicOf(project, member) {
-  const place = `${project.getSymbolIdFromReflection(member)?.packagePath}#${member.name}`;
+  const target = member.isReference() ? member.getTargetReflectionDeep() : member;
+  const place = `${project.getSymbolIdFromReflection(target)?.packagePath}#${member.name}`;
   return TOPICS.find(([pattern]) => pattern.test(place))?.[1] ?? 'Other';
 }
 
