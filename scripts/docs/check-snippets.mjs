@@ -10,7 +10,8 @@ const BLOCK = /^[ \t]*```(?:ts|typescript)\b.*\n([^]*?)^[ \t]*```/dgm;
 
 function manualPages() {
   const names = readdirSync(join(root, 'docs')).filter((name) => name.endsWith('.md'));
-  return [join(root, 'README.md'), ...names.map((name) => join(root, 'docs', name))];
+  const fronts = ['README.md', 'scripts/docs/front-page.md'].map((page) => join(root, page));
+  return [...fronts, ...names.map((name) => join(root, 'docs', name))];
 }
 
 /** A page's blocks, each after as many empty lines as keep its line numbers those of the page. */
@@ -39,6 +40,7 @@ const { options } = ts.convertCompilerOptionsFromJson(
     moduleDetection: 'force',
     types: ['node'],
     allowUmdGlobalAccess: true,
+    experimentalDecorators: true,
     paths: {
       'pika-ts': [join(root, 'src/index.ts')],
       'pika-ts/*': [join(root, 'src/*/index.ts')],

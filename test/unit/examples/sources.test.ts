@@ -8,14 +8,15 @@ import { ROOT } from '../../support/child.js';
 const files = readdirSync(join(ROOT, 'examples'), { recursive: true, encoding: 'utf8' })
   .filter((file) => file.endsWith('.ts'))
   .map((file) => `examples/${file.replaceAll('\\', '/')}`);
+const recipes = files.filter((file) => file.startsWith('examples/recipes/'));
 const read = (file: string) => readFileSync(join(ROOT, file), 'utf8');
 
-test('every example is run by a scenario, or belongs to the example suite', () => {
+test('every example is run by a scenario, belongs to the example suite, or is a recipe', () => {
   const played = RUNS.flatMap(({ scenario, api }) =>
     scenario.steps.map((step) => fileOf(scenario, api, step)),
   );
   const suite = ['examples/testing/receipt-service.ts', 'examples/testing/receipt-service.test.ts'];
-  expect(new Set(files)).toEqual(new Set([...played, ...suite]));
+  expect(new Set(files)).toEqual(new Set([...played, ...suite, ...recipes]));
 });
 
 test('the README lists every pattern', () => {
@@ -23,6 +24,20 @@ test('the README lists every pattern', () => {
     ([, name]) => name,
   );
   expect(listed).toEqual(SCENARIOS.map(({ pattern }) => pattern));
+});
+
+// `node scripts/docs/copy-recipes.mjs` brings the page up to date.
+test('the manual shows each recipe as it is, and no other code', () => {
+  const blocks = [...read('docs/recipes.md').matchAll(/^```(.*)\n([^]*?)^```/gm)];
+  const shown = blocks.map(([, info, code]) => [info, code]).sort();
+  expect(shown).toEqual(recipes.map((file) => [`ts ${file}`, read(file)]).sort());
+});
+
+test('a test imports each recipe', () => {
+  const tests = ['recipes', 'recipes-in-apps']
+    .map((name) => read(`test/integration/examples/${name}.test.ts`))
+    .join();
+  expect(recipes.filter((file) => !tests.includes(file.replace(/ts$/, 'js')))).toEqual([]);
 });
 
 test('no blocking example awaits', () => {
@@ -38,6 +53,7 @@ test('every example type-checks strictly against the source', () => {
   const program = ts.createProgram(roots, {
     ...options,
     strict: true,
+    experimentalDecorators: true,
     paths: {
       'pika-ts': [join(ROOT, 'src/index.ts')],
       'pika-ts/testing': [join(ROOT, 'src/testing/index.ts')],
