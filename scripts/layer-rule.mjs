@@ -26,7 +26,14 @@ const FOR_HELPERS = {
     'snapshotProperties',
     'strictText',
   ],
-  protocol: ['DIRECT_REPLY_TO', 'hasCode', 'isMissing', 'isRecoverable', 'isTemporary'],
+  protocol: [
+    'DIRECT_REPLY_TO',
+    'hasCode',
+    'isMissing',
+    'isProvoked',
+    'isRecoverable',
+    'isTemporary',
+  ],
   session: [],
 };
 

@@ -45,17 +45,20 @@ export { ReturnedMessage } from './codec/returned-message.js';
 export * as spec from './codec/spec.js';
 export { TypedField, type FieldTable, type FieldValue } from './codec/table.js';
 export type * from './codec/table-types.js';
-export { Consumer, type ConsumerStats } from './consumer/consumer.js';
+export { Consumer, type ConsumerState, type ConsumerStats } from './consumer/consumer.js';
 export type {
   BatchKeywords,
   BatchOption,
   ConsumerStartKeywords,
+  ParkedKeywords,
   FailureOutcome,
   HandlerArgument,
   RequeueDeadKeywords,
   RetryKeywords,
 } from './consumer/keywords.js';
 export type { ConsumerMessage } from './consumer/message.js';
+export type { ParkedMessage } from './consumer/parked.js';
+export type { BindingKeywords, DeclareKeywords, QueueKeywords } from './service/queue-keywords.js';
 export type { SchemaOutput, SchemaResult, StandardSchema } from './service/schema.js';
 export type {
   CertificateRequirement,

@@ -240,14 +240,14 @@ export const SCENARIOS: Scenario[] = [
         ...serve(
           'service',
           [],
-          'orders',
+          'shipping',
           'An order was retried: Error: The warehouse is busy',
           'Shipped 2 of tea at attempt 2',
           'Stopped after SIGTERM',
         ),
         drainsAfter: 'Shipped 2 of tea at attempt 2',
       },
-      run('order', ['tea', '2'], 'Health: 200 open', 'Order: 202'),
+      run('order', ['tea', '2'], 'Health: 200 running', 'Order: 202'),
     ],
   },
 ];

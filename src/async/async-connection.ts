@@ -101,6 +101,14 @@ export class AsyncConnection
     return state.kind === 'closed' ? state.byUser : state.kind === 'closing' || this.#hasBegunDrain;
   }
 
+  /**
+   * Reports a failed try of a service's, as recovery does with its own.
+   * @internal
+   */
+  reportRetry(error: Error, isFirst: boolean): void {
+    this.#adapter.session.retrying(error, isFirst);
+  }
+
   /** @internal */
   get runnerHost(): RunnerHost {
     return this.#adapter;

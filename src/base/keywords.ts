@@ -30,6 +30,7 @@ const FOREIGN_KEYWORDS = new Map([
   ['ConnectionParameters uri', AS_URL],
   ['ConnectionParameters vhost', "Did you mean 'virtual_host'?"],
   ['ConnectionParameters hostname', "Did you mean 'host'?"],
+  ['RpcServer.start arguments', "A queue's arguments go in as declare: { arguments }."],
   ['basic_consume noAck', "Did you mean 'auto_ack'?"],
   ['basic_get noAck', "Did you mean 'auto_ack'?"],
   ['consume noAck', "Did you mean 'auto_ack'?"],

@@ -1,4 +1,5 @@
-import type { Basic } from '../codec/spec.js';
+import { NOBODY } from '../base/waiter.js';
+import { Basic } from '../codec/spec.js';
 import type { SessionChannel } from '../session/channel.js';
 import type { QueueType } from '../session/queue-types.js';
 import type { Session } from '../session/session.js';
@@ -50,6 +51,23 @@ export class ChannelInternals {
   /** Whether this connection has declared `queue` as a quorum queue, or with a single active consumer. */
   hasDeclared(queue: string, as: 'quorum' | 'singleActive'): boolean {
     return this.session.queueTypes[as].has(queue);
+  }
+
+  /** Whether the connection is up, and the broker delivers to a consumer of the channel. */
+  get isConsuming(): boolean {
+    return !this.isDown && this.channel.consumers.all.some(({ state }) => state.kind === 'active');
+  }
+
+  /** Cancels the consumers at the broker and, unlike `basic_cancel`, returns no delivery. */
+  cancelBeforeClose(): void {
+    for (const { subscription } of this.channel.consumers.all) {
+      subscription?.core.request(new Basic.Cancel(subscription.tag, false), NOBODY);
+    }
+  }
+
+  /** Returns every delivery with one nack, which a quorum queue takes whole even if a close follows. */
+  nackBeforeClose(): void {
+    this.channel.core?.acks.nackAll();
   }
 
   /** Exempts the channel from the check for lost publishes at exit: its callers learn of them otherwise. */

@@ -23,13 +23,13 @@ import { timeoutCheck, waiting, type Checks, type WaitingSignature } from './cal
 import { jsonText } from './json-text.js';
 
 export const no = optional(flag, false);
-const yes = optional(flag, true);
+export const yes = optional(flag, true);
 const emptyText = optional(text, '');
 const short = integer(0, 65535);
 export const deliveryTag = optional(integer(0, Number.MAX_SAFE_INTEGER), 0);
 
 /** Checks a table and copies it, because it may be sent later, and again on recovery. */
-const table = nullable((value, name): FieldTable => {
+export const table = nullable((value, name): FieldTable => {
   const given = plainObject(value, name) as FieldTable;
   encodeTable(given);
   return deepCopy(given);

@@ -6,6 +6,7 @@ import { clearTimer, setTimer } from '../base/timers.js';
 import type { Delivery } from '../session/consumer.js';
 import { Message, type Received } from './message.js';
 import type { Past } from './redeliveries.js';
+import type { Timed } from './running-handlers.js';
 import type { Schedulable } from './scheduler.js';
 import type { Unsettled } from './unsettled.js';
 
@@ -78,7 +79,9 @@ export class Entry implements Received, Schedulable {
 }
 
 /** One call of the handler, for a message or a batch. */
-export class Attempt {
+export class Attempt implements Timed {
+  startedAt = 0;
+  slot = 0;
   /** Set after a timeout. It resolves when the handler has ended after all. */
   lateEnd: Promise<unknown> | undefined = undefined;
   private controller: AbortController | undefined = undefined;

@@ -7,24 +7,31 @@ import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
 import type { SchemaOutput } from '../service/schema.js';
 import { Supervisor } from '../service/supervisor.js';
-import { requeueDead } from './copier.js';
 import type { Context } from './failures.js';
 import {
   MAX_PREFETCH,
+  parkedOptions,
   requeueOptions,
   startOptions,
   type BatchOption,
   type ConsumerStartKeywords,
   type HandlerArgument,
   type Options,
+  type ParkedKeywords,
   type RequeueDeadKeywords,
 } from './keywords.js';
+import { parkedMessages, requeueDead, type ParkedMessage } from './parked.js';
 import { Pipeline } from './pipeline.js';
+
+/** What {@link Consumer.state} can be. */
+export type ConsumerState = 'starting' | 'running' | 'paused' | 'recovering' | 'closed';
 
 /** What {@link Consumer.stats} returns. The counts are since the start. */
 export interface ConsumerStats {
   /** Handlers that are running now. */
   running: number;
+  /** When the oldest of them began, or `null` if there is none. */
+  running_since: Date | null;
   /** Messages whose handler has returned. */
   acked: number;
   /** Failures after which a message waited for another attempt. */
@@ -54,10 +61,10 @@ export class Consumer implements AsyncDisposable {
   readonly #connection: AsyncConnection;
   readonly #options: Options;
   readonly #supervisor: Supervisor;
-  /** Set by the first subscription. */
-  #context!: Context;
-  #pipeline!: Pipeline;
-  #channel!: AsyncChannel;
+  readonly #context: Context;
+  readonly #pipeline: Pipeline;
+  /** The channel of the latest subscription. */
+  #channel: AsyncChannel | null = null;
   /** Whether `context.isStream` is certain. Asking logs an error at the broker, so it is put off. */
   #isKindKnown = false;
   readonly #stopping = new AbortController();
@@ -74,18 +81,22 @@ export class Consumer implements AsyncDisposable {
     }
     this.#connection = connection;
     this.#options = options;
-    this.#supervisor = new Supervisor(connection, options.queue, {
+    this.#supervisor = new Supervisor(connection, options, {
       consume: (channel, limits) => this.#consume(channel, limits),
       stop: () => {
         this.#stopping.abort();
-        (this.#pipeline as Pipeline | undefined)?.stop();
+        this.#pipeline.stop();
       },
       lost: () => this.#pipeline.lost(),
+      // A stream's consumer must subscribe, to know where to resume.
+      isPaused: () => this.#context.state === 'paused' && !this.#context.isStream,
     });
+    this.#context = this.#makeContext();
+    this.#pipeline = new Pipeline(this.#context, () => this.#unsubscribe());
   }
 
   /**
-   * Starts handling `queue`, which it declares durable if it does not exist. Fails with a
+   * Starts handling `queue`, which by default it declares durable if it is missing. Fails with a
    * `TypeError` for an unknown or contradictory keyword, a `RangeError` for a name that is too long
    * for the queues named after it, and `ChannelClosedByBroker` if the broker refuses.
    *
@@ -116,8 +127,31 @@ export class Consumer implements AsyncDisposable {
   ): Promise<number>;
   static async requeue_dead(connection: AsyncConnection, ...args: unknown[]): Promise<number> {
     checkConnection(connection);
-    const { queue, dead, timeout, signal } = requeueOptions(args);
-    return requeueDead(connection, queue, dead, { timeout, signal });
+    return requeueDead(connection, requeueOptions(args));
+  }
+
+  /**
+   * Yields, once each, the messages of `queue` that are parked when the loop begins. Those that it
+   * neither requeues nor discards stay, in order. The loop throws a `RangeError` when it has passed
+   * over `limit` of them and more are left, and an `AMQPError` after a lost connection.
+   */
+  static parked(
+    connection: AsyncConnection,
+    queue: string,
+    keywords?: ParkedKeywords,
+  ): AsyncIterableIterator<ParkedMessage>;
+  static parked(
+    connection: AsyncConnection,
+    ...args: unknown[]
+  ): AsyncIterableIterator<ParkedMessage> {
+    checkConnection(connection);
+    return parkedMessages(connection, parkedOptions(args));
+  }
+
+  /** It is `'running'` only while its queue is bound and consumed, and `'closed'` once a close or a drain has begun. */
+  get state(): ConsumerState {
+    const { status } = this.#supervisor;
+    return status !== 'closed' && this.#context.state === 'paused' ? 'paused' : status;
   }
 
   /**
@@ -126,13 +160,13 @@ export class Consumer implements AsyncDisposable {
    * this connection has declared so it fails with `ChannelWrongStateError`.
    */
   async pause(): Promise<void> {
-    const { queue } = this.#options;
-    if (this.#channel.internals.isAutoDelete(queue)) {
+    const { queue, declare } = this.#options;
+    if ((declare && declare.auto_delete) || this.#channel?.internals.isAutoDelete(queue)) {
       throw new ChannelWrongStateError(`A pause would delete queue '${queue}': it is auto-delete`);
     }
     this.#pipeline.pause();
     if (!this.#context.inPlace) this.#unsubscribe();
-    await (this.#channel.internals.isDown ? this.#pausing : (this.#asking ?? this.#pausing));
+    await (this.#channel?.internals.isDown ? this.#pausing : (this.#asking ?? this.#pausing));
   }
 
   /** Takes messages again. It waits through an outage. If the broker refuses, it fails and stays paused. */
@@ -147,7 +181,8 @@ export class Consumer implements AsyncDisposable {
       this.#lastDelivery = { at, time: Math.round(Date.now() - (now() - at)) };
     }
     const last_delivery = this.#lastDelivery && new Date(this.#lastDelivery.time);
-    return { ...this.#context.counts, last_delivery };
+    const { count: running, since: running_since } = this.#pipeline.running;
+    return { running, running_since, ...this.#context.counts, last_delivery };
   }
 
   /**
@@ -176,10 +211,12 @@ export class Consumer implements AsyncDisposable {
 
   async #consume(channel: AsyncChannel, limits: () => WaitKeywords): Promise<void> {
     const { queue, exclusive, arguments: table } = this.#options;
+    const isFirst = this.#channel === null;
     this.#channel = channel;
-    if ((this.#pipeline as Pipeline | undefined) === undefined) {
+    if (isFirst) {
       this.#isKindKnown = channel.internals.readsStream({ queue, arguments: table });
-      this.#prepare(this.#isKindKnown);
+      this.#context.isStream = this.#isKindKnown;
+      this.#context.prefetch = prefetchOf(this.#options, this.#isKindKnown);
     } else if (this.#offset !== null) await this.#askKind(limits());
     const pipeline = this.#pipeline;
     if (this.#connection.isShuttingDown) pipeline.stop();
@@ -217,33 +254,31 @@ export class Consumer implements AsyncDisposable {
   }
 
   async #askKind(limits: WaitKeywords): Promise<void> {
-    if (this.#isKindKnown) return;
+    if (this.#isKindKnown || this.#channel === null) return;
     this.#context.isStream = await this.#channel.is_stream(this.#options.queue, limits);
     this.#isKindKnown = true;
   }
 
-  #prepare(isStream: boolean): void {
+  #makeContext(): Context {
     const options = this.#options;
-    const capacity = options.concurrency * (options.batch?.size ?? 1);
-    const byDefault = Math.min(Math.max(capacity, isStream ? STREAM_PREFETCH : 1), MAX_PREFETCH);
-    this.#context = {
+    return {
       connection: this.#connection,
       options,
-      isStream,
+      isStream: false,
       get inPlace(): boolean {
         return options.retriesInPlace || this.isStream;
       },
-      prefetch: (options.prefetch ?? byDefault) || MAX_PREFETCH,
-      counts: { running: 0, acked: 0, retried: 0, parked: 0 },
+      prefetch: prefetchOf(options, false),
+      counts: { acked: 0, retried: 0, parked: 0 },
       signal: this.#supervisor.signal,
       fail: this.#supervisor.fail,
       state: 'running',
     };
-    this.#pipeline = new Pipeline(this.#context, () => this.#unsubscribe());
   }
 
   /** Lets go of the queue for a pause, once it is known whether that is a stream. */
   #unsubscribe(): void {
+    if (this.#channel === null) return;
     const context = this.#context;
     if (!this.#isKindKnown) {
       // A stream would skip what comes during the pause. With no answer, the next message tells.
@@ -269,6 +304,12 @@ export class Consumer implements AsyncDisposable {
     }
     return this.#pausing;
   }
+}
+
+function prefetchOf({ prefetch, concurrency, batch }: Options, isStream: boolean): number {
+  const capacity = concurrency * (batch?.size ?? 1);
+  const byDefault = Math.min(Math.max(capacity, isStream ? STREAM_PREFETCH : 1), MAX_PREFETCH);
+  return (prefetch ?? byDefault) || MAX_PREFETCH;
 }
 
 function checkConnection(connection: unknown): void {

@@ -3,19 +3,13 @@ import type { Buffer } from 'node:buffer';
 import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { UnroutableError } from '../base/exceptions.js';
 import { now } from '../base/timers.js';
-import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
 import { tracing } from '../client/tracing.js';
 import type { BasicProperties } from '../codec/properties.js';
-import { isMissing, isTemporary } from '../protocol/refusals.js';
-import { discard } from '../service/channels.js';
 import type { Delivery } from '../session/consumer.js';
 import { CopyChannel } from './copy-channel.js';
 import { declare, HoldingQueue } from './holding-queue.js';
-import { requeuedProperties, sourceQueue, type Destination } from './stored-format.js';
-
-/** How many parked messages `requeueDead` has on their way at a time. */
-const REQUEUE_WINDOW = 100;
+import type { Destination } from './stored-format.js';
 
 /** What a copy needs to know of its message. */
 export interface Original {
@@ -106,58 +100,4 @@ export function publishCopy(
   const publish = (): Promise<void> =>
     channel.basic_publish('', queue, body, { properties, mandatory: true, ...limits });
   return tracing.tracer?.resume(original, publish) ?? publish();
-}
-
-/** Moves the messages that are in `dead` now back to `queue`. Returns how many it moved. */
-export async function requeueDead(
-  connection: AsyncConnection,
-  queue: string,
-  dead: string,
-  limits: WaitKeywords,
-): Promise<number> {
-  const channel = await connection.channel(limits);
-  const moves: Promise<void>[] = [];
-  let moved = 0;
-  try {
-    if (await channel.is_stream(queue, limits)) {
-      throw new TypeError(`'${queue}' is a stream: all its readers would get the messages again`);
-    }
-    for (let left = await countParked(channel, dead, limits); left > 0; left--) {
-      const got = await channel.basic_get({ queue: dead, ...limits });
-      if (got[0] === null) break;
-      const [{ delivery_tag }, original] = got;
-      // Another queue's message stays unacked, and goes back when the channel closes.
-      if ((sourceQueue(original) ?? queue) !== queue) continue;
-      const properties = requeuedProperties(queue, original);
-      const move = publishCopy(channel, queue, got, properties, limits).then(() => {
-        channel.basic_ack(delivery_tag);
-        moved++;
-      });
-      move.catch(ignore);
-      if (moves.push(move) === REQUEUE_WINDOW) await Promise.all(moves.splice(0));
-    }
-    await Promise.all(moves);
-    await channel.close(limits);
-    return moved;
-  } finally {
-    discard(channel);
-  }
-}
-
-async function countParked(
-  channel: AsyncChannel,
-  dead: string,
-  limits: WaitKeywords,
-): Promise<number> {
-  try {
-    const { method } = await channel.queue_declare({ queue: dead, passive: true, ...limits });
-    if (await channel.is_stream(dead, limits)) {
-      throw new TypeError(`'${dead}' is a stream, from which no message can be taken`);
-    }
-    return method.message_count;
-  } catch (error) {
-    // The dead queue is declared only when a first message is parked.
-    if (isMissing(error) && !isTemporary(error)) return 0;
-    throw error;
-  }
 }

@@ -28,8 +28,9 @@ export interface Context {
   isStream: boolean;
   /** Whether order matters, so that a failed message waits here and not in a holding queue. */
   readonly inPlace: boolean;
-  readonly prefetch: number;
-  readonly counts: { running: number; acked: number; retried: number; parked: number };
+  /** It is settled at the first subscription. */
+  prefetch: number;
+  readonly counts: { acked: number; retried: number; parked: number };
   /** Aborts when the consumer is over. */
   readonly signal: AbortSignal;
   /** Ends the consumer with what `on_error` threw. */

@@ -14,7 +14,8 @@ import {
 } from '../base/checks.js';
 import { Signature, type Bound, type Check } from '../base/keywords.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
-import type { FieldTable, TableInput } from '../codec/table.js';
+import type { TableInput } from '../codec/table.js';
+import { consumeArguments, QUEUE_CHECKS, type QueueKeywords } from '../service/queue-keywords.js';
 import { standardSchema, type SchemaOutput, type StandardSchema } from '../service/schema.js';
 import type { ConsumerMessage } from './message.js';
 import { defaultDeadQueue, holdingQueue } from './stored-format.js';
@@ -49,7 +50,8 @@ export interface BatchKeywords {
 export type FailureOutcome = 'retried' | 'parked' | 'split' | 'requeued' | 'kept' | 'lost';
 
 /** The keywords of {@link Consumer.start}. `timeout` and `signal` concern the start alone. */
-export interface ConsumerStartKeywords<Data = unknown, Decoded = Data> extends WaitKeywords {
+export interface ConsumerStartKeywords<Data = unknown, Decoded = Data>
+  extends QueueKeywords, WaitKeywords {
   /** How many handlers run at a time. Default 1. */
   concurrency?: number;
   /** How many unacked messages it may hold. By default, as many as its handlers can. */
@@ -81,7 +83,7 @@ export interface ConsumerStartKeywords<Data = unknown, Decoded = Data> extends W
    */
   on_error?:
     ((error: unknown, message: ConsumerMessage, outcome: FailureOutcome) => unknown) | null;
-  /** The arguments of `basic_consume`, such as `x-stream-offset`. */
+  /** The arguments of `basic_consume`, such as `x-stream-offset`. A queue's go in `declare`. */
   arguments?: TableInput | null;
   /** Whether to be the queue's only consumer. Failed messages then retry in place. */
   exclusive?: boolean;
@@ -109,6 +111,13 @@ export interface RequeueDeadKeywords extends WaitKeywords {
   dead_letter_queue?: string | null;
 }
 
+/** The keywords of {@link Consumer.parked}. `timeout` concerns each step. */
+export interface ParkedKeywords extends RequeueDeadKeywords {
+  /** How many messages the loop may pass over. It holds that many, and at least 1,000, which is the default. */
+  limit?: number;
+}
+
+export const DEFAULT_PARKED_LIMIT = 1000;
 export const MAX_PREFETCH = 65535;
 const LONGEST_NAME = 255;
 /** In seconds: 24 days, which is as long as a timer can wait. */
@@ -162,13 +171,16 @@ const CHECKS = {
   handler_timeout: nullable(positiveSeconds),
   max_redeliveries: optional(atLeastOne, 10),
   on_error: nullable(callable as Check<NonNullable<ConsumerStartKeywords['on_error']>>),
-  arguments: nullable(plainObject as Check<FieldTable>),
+  ...QUEUE_CHECKS,
+  arguments: consumeArguments,
   exclusive: optional(flag, false),
 };
 const START = waiting('Consumer.start', CHECKS, 'concurrency');
-const REQUEUE_DEAD = waiting(
-  'Consumer.requeue_dead',
-  { queue: queueName, dead_letter_queue: nullable(queueName) },
+const DEAD_CHECKS = { queue: queueName, dead_letter_queue: nullable(queueName) };
+const REQUEUE_DEAD = waiting('Consumer.requeue_dead', DEAD_CHECKS, 'dead_letter_queue');
+const PARKED = waiting(
+  'Consumer.parked',
+  { ...DEAD_CHECKS, limit: optional(integer(1, MAX_PREFETCH), DEFAULT_PARKED_LIMIT) },
   'dead_letter_queue',
 );
 
@@ -196,9 +208,21 @@ export function startOptions(args: unknown[]): Options {
   return { ...values, dead_letter_queue: deadQueueOf(values), retriesInPlace };
 }
 
-export function requeueOptions(args: unknown[]): Limits & { queue: string; dead: string } {
-  const values = REQUEUE_DEAD.promise.bind(args);
+/** The checked arguments of `Consumer.parked` and `Consumer.requeue_dead`. */
+export interface ParkedOptions extends Limits {
+  readonly queue: string;
+  readonly dead: string;
+  readonly limit: number;
+}
+
+export function parkedOptions(args: unknown[]): ParkedOptions {
+  const values = PARKED.promise.bind(args);
   return { ...values, dead: deadQueueOf(values) };
+}
+
+export function requeueOptions(args: unknown[]): ParkedOptions {
+  const values = REQUEUE_DEAD.promise.bind(args);
+  return { ...values, dead: deadQueueOf(values), limit: Infinity };
 }
 
 /** Returns the milliseconds that a message waits after it has failed `failures` times. */

@@ -19,6 +19,7 @@ import { Handover, RABBITMQ_4_3 } from './handover.js';
 import { checkBody, KeyMessage, Message, type Received } from './message.js';
 import { Recounts, savedCount } from './recount.js';
 import { claimsCount, Thresholds, type Past } from './redeliveries.js';
+import { RunningHandlers } from './running-handlers.js';
 import { Scheduler } from './scheduler.js';
 import { restore } from './stored-format.js';
 import { Unsettled } from './unsettled.js';
@@ -36,6 +37,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
   readonly sinks: Receiver['sinks'] = new Set();
   readonly holder: Holder = this;
   readonly handover: Handover;
+  readonly running = new RunningHandlers();
   lastDeliveryAt: number | null = null;
   private readonly runner: Runner<Entry[]>;
   private readonly scheduler: Scheduler<Entry>;
@@ -490,7 +492,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
   private run(attempt: Attempt): void {
     const startedAt = now();
     for (const entry of attempt.entries) entry.startedAt = startedAt;
-    this.context.counts.running++;
+    this.running.add(attempt);
     this.runner.call(this, attempt);
   }
 
@@ -513,7 +515,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
 
   succeeded(attempt: Attempt): void {
     const { counts } = this.context;
-    counts.running--;
+    this.running.delete(attempt);
     this.lastAckAt = now();
     for (const entry of attempt.entries) {
       if (entry.ack()) counts.acked++;
@@ -535,7 +537,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     const hasKey = context.options.order_by !== null && first.mode !== 'alone';
     const keepsSlot = entries.length > 1 || (context.inPlace && !hasKey);
     const handlerEnded = Promise.resolve(attempt.lateEnd).then(() => {
-      context.counts.running--;
+      this.running.delete(attempt);
       this.runner.handlerEnded(true);
       if (keepsSlot) return;
       this.runner.release();

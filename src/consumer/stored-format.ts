@@ -95,6 +95,18 @@ export function undoCopy(properties: BasicProperties): void {
   if (Object.keys(headers).length === 0) properties.headers = null;
 }
 
+/** Returns why and when a consumer of `queue` parked a message, if one did. */
+export function parkingOf(
+  queue: string,
+  { headers }: BasicProperties,
+): { error: string; parked_at: Date | null } {
+  const { [ERROR]: error, [PARKED_AT]: time } = headers?.[QUEUE] === queue ? headers : {};
+  return {
+    error: typeof error === 'string' ? error : '',
+    parked_at: time instanceof Date ? time : null,
+  };
+}
+
 export function countOf(value: unknown): number {
   const isCount = typeof value === 'number' && Number.isInteger(value);
   return isCount && value > 0 && value < INT32_MAX ? value : 0;

@@ -3,6 +3,7 @@ import { AsyncConnection, type AsyncChannel } from '../async/async-connection.js
 import { integer, optional, wrongType } from '../base/checks.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
 import type { BasicProperties } from '../codec/properties.js';
+import { QUEUE_CHECKS, type QueueKeywords } from '../service/queue-keywords.js';
 import type { SchemaOutput } from '../service/schema.js';
 import { runAwaiting } from '../service/steps.js';
 import { Supervisor } from '../service/supervisor.js';
@@ -47,14 +48,14 @@ export type RpcHandler<Data = unknown> = (
 
 /** The keywords of {@link RpcServer.start}. `timeout` and `signal` concern the start alone. */
 export interface RpcServerKeywords<Data = unknown>
-  extends BlockingRpcServerKeywords<Data>, WaitKeywords {
+  extends BlockingRpcServerKeywords<Data>, QueueKeywords, WaitKeywords {
   /** How many requests are handled at a time, and the server's prefetch. Default 1. */
   concurrency?: number;
 }
 
 const START = waiting(
   'RpcServer.start',
-  { ...SERVICE_CHECKS, concurrency: optional(integer(1, 32767), 1) },
+  { ...SERVICE_CHECKS, ...QUEUE_CHECKS, concurrency: optional(integer(1, 32767), 1) },
   'on_error',
 );
 
@@ -70,7 +71,7 @@ export class RpcServer implements AsyncDisposable {
   }
 
   /**
-   * Starts serving `queue`, which it declares durable if it does not exist. Fails with
+   * Starts serving `queue`, which by default it declares durable if it does not exist. Fails with
    * `ChannelClosedByBroker` if the broker refuses that, or the consumer.
    */
   static start<Data = unknown>(
@@ -91,7 +92,7 @@ export class RpcServer implements AsyncDisposable {
     const { queue, concurrency } = values;
     // A reply outwaits an alarm, so that a handler that has finished is not run again.
     const service: Service = { ...values, replyTimeout: Infinity };
-    const supervisor: Supervisor = new Supervisor(connection, queue, {
+    const supervisor: Supervisor = new Supervisor(connection, values, {
       consume: (channel, limits) =>
         channel.basic_consume(
           queue,

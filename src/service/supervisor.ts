@@ -1,14 +1,16 @@
 /** What `Consumer` and `RpcServer` share: a queue, a channel of their own, and how both start and end. */
 import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { DEFAULT_TIMEOUT } from '../async/deadlines.js';
-import { AMQPError } from '../base/exceptions.js';
+import { watchLimits } from '../base/abort.js';
+import { AMQPError, CallTimeout, ChannelClosedByBroker } from '../base/exceptions.js';
 import { isA } from '../base/safely.js';
 import { ignore } from '../base/waiter.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import { internalListener } from '../client/events.js';
-import { discard, ensureQueue, isCurable } from './channels.js';
+import { discard, isCurable } from './channels.js';
 import { countdown } from './countdown.js';
-import { runAwaiting } from './steps.js';
+import { Declarer } from './declarer.js';
+import type { QueueOptions } from './queue-keywords.js';
 
 /** The service whose consumer a supervisor keeps subscribed. */
 export interface Subscriber {
@@ -18,6 +20,8 @@ export interface Subscriber {
   stop?(): void;
   /** The broker may have taken deliveries back. */
   lost?(): void;
+  /** Whether the program has paused it, so that a wait should end without subscribing. */
+  isPaused?(): boolean;
 }
 
 type State =
@@ -36,14 +40,19 @@ export class Supervisor {
   private readonly closed = new AbortController();
   private failure: { error: unknown } | null = null;
   private finish!: () => void;
+  private readonly declarer: Declarer;
+  private hasStarted = false;
+  /** Set while it tries again and again to subscribe. */
+  private trying: Promise<void> | null = null;
   /** The latest change of state. Changes take turns, so that a pause cannot pass a resume. */
   private latestChange: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly connection: AsyncConnection,
-    private readonly queue: string,
+    private readonly options: QueueOptions,
     private readonly subscriber: Subscriber,
   ) {
+    this.declarer = new Declarer(connection, options);
     this.ended = new Promise<void>((resolve) => (this.finish = resolve)).then(() => {
       if (this.failure !== null) throw this.failure.error;
     });
@@ -54,22 +63,77 @@ export class Supervisor {
     return this.closed.signal;
   }
 
+  /** It is `running` only when the queue is bound and the broker delivers. A pause is the service's to know. */
+  get status(): 'starting' | 'running' | 'recovering' | 'closed' {
+    const { state } = this;
+    if (state.name === 'closing' || this.isConnectionEnding) return 'closed';
+    if (!this.hasStarted) return 'starting';
+    const isConsuming = state.name === 'consuming' && state.channel.internals.isConsuming;
+    return isConsuming && this.declarer.isBound ? 'running' : 'recovering';
+  }
+
   async start({ timeout, signal }: Limits): Promise<void> {
+    if (this.options.background && !this.isConnectionEnding) {
+      return this.startInBackground({ timeout, signal });
+    }
     const left = countdown(timeout ?? DEFAULT_TIMEOUT);
     this.listen('on');
     try {
       await this.inTurn(() => this.subscribe(() => ({ timeout: left(), signal })));
+      this.hasStarted = true;
     } catch (error) {
       // The caller gets no object to wait on, so it hears of the failure here alone.
       this.ended.catch(ignore);
       this.end();
+      await this.undoStart(error);
       throw error;
     }
+  }
+
+  private startInBackground({ timeout, signal = null }: Limits): void {
+    signal?.throwIfAborted();
+    this.listen('on');
+    const { queue } = this.options;
+    const stopWatching = watchLimits(
+      timeout ?? Infinity,
+      signal,
+      () => new CallTimeout(`The service of queue '${queue}' did not start within ${timeout} s`),
+      (reason) => void this.giveUp(reason),
+    );
+    void this.keepSubscribing().finally(stopWatching);
+  }
+
+  /** Subscribes as soon as the broker, and what other services declare, are there. */
+  private keepSubscribing(): Promise<void> {
+    const { signal } = this.closing;
+    const isWanted = (): boolean => !this.subscriber.isPaused?.();
+    const attempt = async (): Promise<void> => {
+      if (this.connection.isShuttingDown) return;
+      await this.inTurn(() => this.subscribe(() => ({ timeout: Infinity, signal }), isWanted));
+      this.hasStarted = true;
+    };
+    return (this.trying = this.declarer
+      .keepTrying(attempt, signal)
+      .catch(this.giveUp)
+      .finally(() => (this.trying = null)));
+  }
+
+  private readonly giveUp = async (error: unknown): Promise<void> => {
+    if (this.state.name === 'closing' || this.isConnectionEnding) return;
+    if (!this.hasStarted) await this.undoStart(error);
+    this.fail(error);
+  };
+
+  /** After a timeout or an abort, the caller does not wait for this. */
+  private async undoStart(error: unknown): Promise<void> {
+    const removed = this.declarer.removeQueue().catch(ignore);
+    if (isA(error, ChannelClosedByBroker)) await removed;
   }
 
   /** Subscribes, unless it is subscribed or shutting down. It waits through an outage. */
   async resume(): Promise<void> {
     const { signal } = this.closing;
+    if (this.trying !== null) await this.trying;
     if (this.connection.isShuttingDown) return;
     try {
       await this.inTurn(() => this.subscribe(() => ({ timeout: Infinity, signal })));
@@ -119,10 +183,11 @@ export class Supervisor {
     return done;
   }
 
-  private async subscribe(limits: () => WaitKeywords): Promise<void> {
+  private async subscribe(limits: () => WaitKeywords, isWanted = () => true): Promise<void> {
     const { connection, state } = this;
     if (state.name !== 'idle') return;
-    await runAwaiting(ensureQueue(connection, this.queue, limits));
+    await this.declarer.declare(limits);
+    if (!isWanted()) return;
     const kept = state.channel?.is_open ? state.channel : null;
     if (kept === null && state.channel !== null) discard(state.channel);
     const channel = kept ?? (await connection.channel({ confirm: false, ...limits() }));
@@ -150,7 +215,7 @@ export class Supervisor {
         if (!isCurable(error)) return this.fail(error);
         this.state = { name: 'idle', channel: null };
         discard(state.channel);
-        this.resume().catch(this.fail);
+        void this.keepSubscribing();
       },
     );
   }
@@ -185,18 +250,15 @@ export class Supervisor {
 
   private listen(how: 'on' | 'off'): void {
     const { connection } = this;
-    connection[how]('recovered', this.restoreQueue);
+    connection[how]('recovered', this.recovered);
     connection[how]('closed', this.connectionClosed);
     connection[how]('draining', this.draining);
-    connection[how]('lost', this.lost);
+    connection[how]('lost', this.connectionLost);
     connection[how]('channel_lost', this.channelLost);
   }
 
-  /** Recovery brings back only what this connection declared, and others may have made the queue. */
-  private readonly restoreQueue = (): void => {
-    const limits = (): WaitKeywords => ({ signal: this.closing.signal });
-    // If the queue stays away, the consumer ends with an error of its own.
-    runAwaiting(ensureQueue(this.connection, this.queue, limits)).catch(ignore);
+  private readonly recovered = (): void => {
+    this.declarer.recovered(this.closing.signal).catch(this.giveUp);
   };
 
   private readonly connectionClosed = internalListener((error: Error | null): void => {
@@ -206,11 +268,19 @@ export class Supervisor {
     else this.fail(error);
   });
 
-  private readonly draining = (): void => this.subscriber.stop?.();
+  private readonly draining = (): void => {
+    if (this.trying === null) this.subscriber.stop?.();
+    else this.end();
+  };
 
-  private readonly lost = internalListener((): void => {
-    if (this.state.name === 'consuming') this.subscriber.lost?.();
+  private readonly connectionLost = internalListener((): void => {
+    this.declarer.lost();
+    this.lost();
   });
+
+  private lost(): void {
+    if (this.state.name === 'consuming') this.subscriber.lost?.();
+  }
 
   private readonly channelLost = (channel: AsyncChannel): void => {
     if (this.state.name === 'consuming' && this.state.channel === channel) this.lost();

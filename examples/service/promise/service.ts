@@ -10,41 +10,51 @@ const Order = z.object({ item: z.string(), quantity: z.number().int().positive()
 
 const url = process.env.AMQP_URL ?? 'amqp://localhost';
 const connection = await pika.connect(url, { background: true });
-let hasStarted = false;
+
+const consumer = await pika.Consumer.start(
+  connection,
+  'shipping',
+  ({ data, attempt }) => {
+    if (attempt === 1) throw new Error('The warehouse is busy'); // To show a retry.
+    console.log(`Shipped ${data.quantity} of ${data.item} at attempt ${attempt}`);
+  },
+  {
+    declare: { arguments: { 'x-queue-type': 'quorum' } },
+    bindings: [{ exchange: 'orders', exchange_type: 'topic', routing_key: 'order.*' }],
+    background: true,
+    schema: Order,
+    concurrency: 8,
+    on_error: (error, _, outcome) => console.log(`An order was ${outcome}: ${error}`),
+  },
+);
+
+let channel: pika.AsyncChannel | undefined;
+
+async function place(order: z.output<typeof Order>): Promise<void> {
+  channel ??= await connection.channel({ timeout: 10 });
+  await channel.basic_publish('orders', 'order.placed', {
+    json: order,
+    mandatory: true,
+    timeout: 10,
+  });
+}
 
 const server = createServer(async (request, response) => {
   const answer = (status: number, text = '') => void response.writeHead(status).end(text);
-  const isReady = hasStarted && connection.state === 'open';
-  if (request.url === '/healthz') return answer(isReady ? 200 : 503, connection.state);
+  if (request.url === '/healthz')
+    return answer(consumer.state === 'running' ? 200 : 503, consumer.state);
   if (request.url !== '/orders' || request.method !== 'POST') return answer(404);
   const order = Order.safeParse(await json(request).catch(() => null));
   if (!order.success) return answer(400, z.prettifyError(order.error));
-  if (!hasStarted) return answer(503);
-  await channel
-    .basic_publish('', 'orders', { json: order.data, mandatory: true, timeout: 10 })
-    .then(
-      () => answer(202),
-      () => answer(503),
-    );
+  await place(order.data).then(
+    () => answer(202),
+    () => answer(503),
+  );
 });
 await once(
   server.listen(Number(process.env.PORT ?? 8080), process.env.HOST ?? '127.0.0.1'),
   'listening',
 );
-
-const consumer = await pika.Consumer.start(connection, 'orders', ship, {
-  schema: Order,
-  concurrency: 8,
-  timeout: Infinity,
-  on_error: (error, _, outcome) => console.log(`An order was ${outcome}: ${error}`),
-});
-const channel = await connection.channel();
-hasStarted = true;
-
-function ship({ data, attempt }: pika.ConsumerMessage<z.output<typeof Order>>): void {
-  if (attempt === 1) throw new Error('The warehouse is busy'); // To show a retry.
-  console.log(`Shipped ${data.quantity} of ${data.item} at attempt ${attempt}`);
-}
 
 process.once('SIGTERM', async () => {
   // Requests end first, since they may still publish.

@@ -1,0 +1,118 @@
+/** Parked messages: a loop over them, and moving them all back. */
+import type { AsyncConnection } from '../async/async-connection.js';
+import { ChannelWrongStateError } from '../base/exceptions.js';
+import { ignore } from '../base/waiter.js';
+import type { Delivery } from '../session/consumer.js';
+import { DeadQueueReader } from './dead-queue-reader.js';
+import type { ParkedOptions } from './keywords.js';
+import { FailedMessage, type ConsumerMessage } from './message.js';
+import { parkingOf, restore } from './stored-format.js';
+
+/** What {@link Consumer.parked} yields. `method` has the first exchange and routing key. */
+export interface ParkedMessage extends Pick<ConsumerMessage, 'body' | 'properties' | 'method'> {
+  /** The body parsed as JSON, or `undefined` if it cannot be. */
+  readonly data: unknown;
+  /** Why it was parked, or `''` if no `Consumer` put it there. */
+  readonly error: string;
+  /** How many attempts have failed. */
+  readonly attempts: number;
+  /** When it was parked, or `null` if no `Consumer` put it there. */
+  readonly parked_at: Date | null;
+  /** Moves it back to its queue, with fresh attempts. If that fails, it stays parked. */
+  requeue(): Promise<void>;
+  /** Deletes it. */
+  discard(): Promise<void>;
+}
+
+/** How many parked messages `requeueDead` has on their way at a time. */
+const REQUEUE_WINDOW = 100;
+
+class Parked implements ParkedMessage {
+  readonly method: ParkedMessage['method'];
+  readonly error: string;
+  readonly attempts: number;
+  readonly parked_at: Date | null;
+  readonly #reader: DeadQueueReader;
+  readonly #delivery: Delivery;
+  readonly #content: ConsumerMessage;
+  #outcome: 'requeued' | 'discarded' | null = null;
+
+  constructor(reader: DeadQueueReader, queue: string, delivery: Delivery) {
+    this.attempts = restore(queue, delivery);
+    ({ error: this.error, parked_at: this.parked_at } = parkingOf(queue, delivery[1]));
+    this.method = delivery[0];
+    this.#reader = reader;
+    this.#delivery = delivery;
+    const received = { delivery, failures: 0, checked: null, parsed: null, hasSpareBody: false };
+    this.#content = new FailedMessage(received, reader);
+  }
+
+  get body(): ParkedMessage['body'] {
+    return this.#content.body;
+  }
+
+  get properties(): ParkedMessage['properties'] {
+    return this.#content.properties;
+  }
+
+  get data(): unknown {
+    return this.#content.data;
+  }
+
+  requeue(): Promise<void> {
+    return this.#settle('requeued', () => this.#reader.requeue(this.#delivery));
+  }
+
+  discard(): Promise<void> {
+    return this.#settle('discarded', () => this.#reader.ack(this.#delivery));
+  }
+
+  async #settle(outcome: 'requeued' | 'discarded', settle: () => unknown): Promise<void> {
+    if (this.#outcome !== null) {
+      throw new ChannelWrongStateError(`The message has been ${this.#outcome} already`);
+    }
+    this.#outcome = outcome;
+    try {
+      await settle();
+    } catch (error) {
+      this.#outcome = null;
+      throw error;
+    }
+    await this.#reader.flush();
+  }
+}
+
+export async function* parkedMessages(
+  connection: AsyncConnection,
+  options: ParkedOptions,
+): AsyncGenerator<ParkedMessage, void, undefined> {
+  const reader = await DeadQueueReader.open(connection, options);
+  try {
+    for await (const delivery of reader.read()) yield new Parked(reader, options.queue, delivery);
+  } finally {
+    await reader.close();
+  }
+}
+
+/** Moves the messages that are parked now back to their queue. Returns how many it moved. */
+export async function requeueDead(
+  connection: AsyncConnection,
+  options: ParkedOptions,
+): Promise<number> {
+  const reader = await DeadQueueReader.open(connection, options);
+  const moves: Promise<void>[] = [];
+  let moved = 0;
+  try {
+    await reader.checkTarget();
+    for await (const delivery of reader.read()) {
+      const move = reader.requeue(delivery);
+      move.catch(ignore);
+      moved++;
+      if (moves.push(move) === REQUEUE_WINDOW) await Promise.all(moves.splice(0));
+    }
+    await Promise.all(moves);
+    return moved;
+  } finally {
+    await reader.close();
+  }
+}
