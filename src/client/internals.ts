@@ -22,6 +22,11 @@ export class ChannelInternals {
     return this.session.tuning.release;
   }
 
+  /** Whether a close would return a message, be it one that has yet to be handed over. */
+  get hasUnsettled(): boolean {
+    return !!this.channel.core?.acks.covered(0, new Set())?.length;
+  }
+
   warn(code: string, message: string): void {
     this.adapter.warn(code, message);
   }

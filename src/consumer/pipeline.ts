@@ -57,6 +57,8 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
   /** The suspect that came with no other ahead of it, where order matters. */
   private firstSuspect: Entry | null = null;
   private readonly moves = new Set<Promise<void>>();
+  /** The channel of the latest delivery. */
+  private channel: AsyncChannel | null = null;
   private lastAckAt = -Infinity;
   /** In a stop: until when handlers may start, and whether the rest has been given back. */
   private ending: { readonly startsUntil: number; hasLetGo: boolean } | null = null;
@@ -104,6 +106,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
   receive(channel: AsyncChannel, delivery: Delivery): void {
     const { options } = this.context;
     const arrivedAt = (this.lastDeliveryAt = now());
+    this.channel = channel;
     const failures = restore(options.queue, delivery);
     const entry = new Entry(this.entryHost, channel, delivery, arrivedAt, failures);
     // In a stop it only waits to be given back.
@@ -191,8 +194,10 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     const mayHoldAcks = context.prefetch > MANY_ACKS && handover.type !== 'classic';
     const left = mayHoldAcks && !context.isStream ? this.lastAckAt + ACK_WAIT - now() : 0;
     if (left > 0) await wait(left, context.signal);
-    const channel = unsettled.oldest?.channel;
-    if (channel === undefined) return;
+    const { channel } = this;
+    // In a stop the acks are held back. In a pause the latest may still bring another message.
+    const expectsMore = context.state !== 'stopping' && now() < this.lastAckAt + ACK_WAIT;
+    if (channel === null || !(expectsMore || channel.internals.hasUnsettled)) return;
     await handover.nackAll(channel, () => {
       this.scheduler.remove(() => true);
       for (const entry of unsettled.entries) unsettled.returned(entry);
@@ -419,8 +424,13 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     return !this.context.inPlace && past !== null && past.count >= this.thresholds.rescue;
   }
 
+  /** It loses most of a count that it has shared with the suspect. A higher one it has earned itself. */
   private moveAside(entry: Entry): void {
-    const move = this.afterCopy(entry, this.recounts.clear(entry)).finally(() =>
+    const { suspect, rescue, max } = this.thresholds;
+    const { count } = entry.past as Past;
+    const isOwn = count < max && count > (this.suspect?.first.past?.count ?? Infinity);
+    const kept = isOwn ? count : Math.max(Math.min(suspect, rescue - 1), 0);
+    const move = this.afterCopy(entry, this.recounts.rescue(entry, kept)).finally(() =>
       this.moves.delete(move),
     );
     this.moves.add(move);

@@ -14,7 +14,7 @@ import * as format from './stored-format.js';
 const DELAY = 1000;
 /** Milliseconds after a refused copy during which messages run uncounted. */
 const AFTER_REFUSAL = 30_000;
-/** Milliseconds for which a refused copy is tried again, if it is to clear a count. */
+/** Milliseconds for which a refused copy is tried again, if it is a rescue. */
 const PATIENCE = 60_000;
 
 export class Recounts {
@@ -33,10 +33,10 @@ export class Recounts {
     return false;
   }
 
-  /** The same with a count of 0, for a message that may be parked otherwise. So it tries for longer. */
-  async clear(entry: Entry): Promise<boolean> {
+  /** The same for a message that may be parked if it stays. So it tries for longer. */
+  async rescue(entry: Entry, count: number): Promise<boolean> {
     const until = now() + PATIENCE;
-    while (!(await this.send(entry, 0))) {
+    while (!(await this.send(entry, count))) {
       if (this.context.state === 'running') await this.failures.wait(DELAY, entry.signal);
       if (this.context.state !== 'running' || entry.signal.aborted || now() > until) return false;
     }

@@ -284,6 +284,7 @@ export class Consumers {
    */
   cancelAndReturn(done: () => void): void {
     const [consumer] = this.all;
+    if (consumer === undefined) this.channel.core?.acks.nackAll();
     const subscription = consumer?.subscription;
     if (!subscription || subscription.core !== this.channel.core) return done();
     const { core, tag } = subscription;
