@@ -22,6 +22,8 @@ export class Ledger {
   readonly entries = new Map<string, Entry>();
   /** Faults, ack timeouts and ends of workers so far. Each may cost a message in hand a delivery. */
   disruptions = 0;
+  /** Whether a process has ended behind a silent link. The next one cannot know what that holds. */
+  isOrderAtRisk = false;
   /** Broken guarantees that were seen where throwing would only fail a handler. */
   readonly violations: string[] = [];
 
@@ -41,11 +43,13 @@ export class Ledger {
   }
 
   handled(entry: Entry) {
-    const { queue, style } = this.scenario;
+    const { queue, style, counting } = this.scenario;
+    const keys = queue === 'single active' ? 1 : this.isOrderAtRisk ? null : counting?.keys;
     // With on_error, a failing message is meant to be overtaken.
-    if (queue === 'single active' && style !== 'on_error' && !entry.isHandled) {
+    if (keys && style !== 'on_error' && !entry.isHandled) {
       const entries = [...this.entries.values()];
-      const earlier = entries.slice(0, entries.indexOf(entry));
+      const index = entries.indexOf(entry);
+      const earlier = entries.slice(0, index).filter((_, other) => other % keys === index % keys);
       const skipped = this.outstanding.find((one) => earlier.includes(one));
       if (skipped) this.violations.push(`Out of order: ${entry.body} overtook ${skipped.body}`);
     }

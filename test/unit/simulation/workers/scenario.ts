@@ -16,11 +16,14 @@ export type Behaviour =
   | 'publishes'
   /** The first attempt outlasts the ack timeout. */
   | 'slow'
+  /** Every attempt does. */
+  | 'always slow'
   | 'throws once'
   | 'throws'
   | 'kills';
 
-export const isPoison = (behaviour: Behaviour) => behaviour === 'throws' || behaviour === 'kills';
+export const isPoison = (behaviour: Behaviour) =>
+  ['throws', 'kills', 'always slow'].includes(behaviour);
 
 export interface Scenario {
   version: ModelBroker['version'];
@@ -37,6 +40,8 @@ export interface Scenario {
   hasTimers: boolean;
   /** Whether a `Consumer` is paused now and then, or a loop calls `next()` again when it is slow. */
   isRestless: boolean;
+  /** For a `Consumer` whose counts are under test: its keys, and how often it is paused or restarted. */
+  counting?: { keys: number | null; pauses: number; restarts: number };
 }
 
 export function chooseScenario(rng: Rng): Scenario {
@@ -82,5 +87,34 @@ export function chooseScenario(rng: Rng): Scenario {
     consumerCount: isShared && !behaviours.includes('kills') ? 1 + rng(2) : 1,
     hasTimers: rng(2) === 0,
     isRestless: rng(2) === 0,
+  };
+}
+
+/** A `Consumer` that holds many messages, of which a few keep coming back. */
+export function chooseCountingScenario(rng: Rng): Scenario {
+  const version = pick(['3.10.8', '4.2.5', '4.3.5'] as const, rng);
+  const queue = pick(['classic', 'quorum', 'quorum'] as const, rng);
+  const keys = rng(2) === 0 ? 3 : null;
+  const habit = pick(['poison', 'poison', 'poison', 'pauses', 'restarts'] as const, rng);
+  const behaviours = Array.from({ length: 20 + rng(20) }, (): Behaviour => 'succeeds');
+  // Nothing counts a crash on a classic queue that must stay in order.
+  const poison: Behaviour[] = queue === 'classic' && keys ? [] : ['kills', 'kills'];
+  for (const behaviour of [...poison, 'always slow', 'throws'] as const) {
+    if (habit === 'poison' && rng(3) > 0) behaviours[rng(behaviours.length)] = behaviour;
+  }
+  const pauses = habit === 'pauses' ? 30 : rng(3);
+  return {
+    version,
+    queue,
+    queueArguments: queue === 'quorum' ? { 'x-queue-type': 'quorum' } : {},
+    style: 'Consumer',
+    workerCount: keys || habit !== 'poison' ? 1 : 1 + rng(2),
+    concurrency: pick([1, 3], rng),
+    prefetch: pick([null, 15, 15], rng),
+    behaviours,
+    consumerCount: 1,
+    hasTimers: false,
+    isRestless: true,
+    counting: { keys, pauses, restarts: habit === 'restarts' ? 20 : 0 },
   };
 }

@@ -20,13 +20,17 @@ export const FAULTS = [
 ] as const;
 
 /** Runs one seed, and throws if a guarantee is broken. Returns the names of what happened in it. */
-export async function simulate(seed: number, log: (line: string) => void = () => undefined) {
+export async function simulate(
+  seed: number,
+  log: (line: string) => void = () => undefined,
+  choose = chooseScenario,
+) {
   const rng = seededRng(Math.imul(seed, 0x2545f491));
   const { random } = Math;
   clock.reset();
   // The library's back-off has jitter.
   Math.random = () => rng(1000) / 1000;
-  const run = new Run(chooseScenario(rng), rng, (line) => log(`${clock.now} ${line}`));
+  const run = new Run(choose(rng), rng, (line) => log(`${clock.now} ${line}`));
   try {
     await run.finish();
     return run.happened;
@@ -44,6 +48,7 @@ class Run implements Surroundings {
   private readonly publisher: Process;
   private readonly workers = new Set<Worker>();
   private started = 0;
+  private needlessCharges = 0;
   private failure: { error: unknown } | null = null;
 
   constructor(
@@ -70,7 +75,7 @@ class Run implements Surroundings {
     let isOver = false;
     void this.tick();
     for (let count = 0; count < this.scenario.workerCount; count++) this.startWorker();
-    Promise.all([this.publish(), this.inflictFaults()])
+    Promise.all([this.publish(), this.inflictFaults(), this.restartOften()])
       .then(() => this.settle())
       .then(
         () => (isOver = true),
@@ -94,6 +99,7 @@ class Run implements Surroundings {
     this.trace(`${worker.name} exits: ${reason}`);
     this.happened.add(reason);
     this.ledger.disruptions++;
+    this.ledger.isOrderAtRisk ||= worker.links.length > 0;
     this.workers.delete(worker);
     clock.after(100 + this.rng(1000), () => this.startWorker());
   }
@@ -128,6 +134,15 @@ class Run implements Surroundings {
         if (!outcomes.some((outcome) => error instanceof outcome)) throw error;
       }
       await publisher.sleep(rng(pause));
+    }
+  }
+
+  /** Drains each worker soon after its start, as a run of deployments does. */
+  private async restartOften() {
+    for (let left = this.scenario.counting?.restarts ?? 0; left > 0; left--) {
+      await clock.sleep(1200);
+      this.happened.add('restart');
+      for (const worker of this.workers) void worker.drain();
     }
   }
 
@@ -213,6 +228,13 @@ class Run implements Surroundings {
     const worker = [...this.workers].find(({ links }) =>
       links.some((l) => l.remote === connection),
     );
+    const isPeaceful =
+      worker?.isAlive && !worker.isDisrupted && !worker.history.some((l) => l.wasCut);
+    const isNeedless = counts && isPeaceful && this.scenario.counting && this.broker.is43;
+    // A message that is published just as an idle consumer's channel closes is charged.
+    if (isNeedless && ++this.needlessCharges > 2) {
+      this.ledger.violations.push(`A pause or a drain charged ${message.body} (${worker.name})`);
+    }
     if (worker?.state === 'draining' && !worker.isDisrupted && worker.finished.has(message.body)) {
       this.ledger.violations.push(`A drain dropped an ack: ${message.body} (${worker.name})`);
     }

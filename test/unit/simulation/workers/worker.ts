@@ -6,6 +6,9 @@ import { Process, type Network } from './process.js';
 import { ACK_TIMEOUT, QUEUE, RESULTS, type Scenario } from './scenario.js';
 import { Timekeeper } from './timekeeper.js';
 
+/** No message of a `Consumer` should run more often than this. */
+const MOST_RUNS = 40;
+
 /** What a handler throws by itself. */
 class HandlerError extends Error {}
 
@@ -87,7 +90,7 @@ export class Worker extends Process {
   }
 
   private async consume(channel: AsyncChannel) {
-    const { queue, style, concurrency, prefetch, isRestless } = this.world.scenario;
+    const { queue, style, concurrency, prefetch, isRestless, counting } = this.world.scenario;
     const subscription = {
       exclusive: queue === 'exclusive',
       arguments: queue === 'stream' ? { 'x-stream-offset': this.storedOffset() } : {},
@@ -103,6 +106,10 @@ export class Worker extends Process {
         ...subscription,
         ...(prefetch !== null && { prefetch }),
         ...(queue === 'single active' && { order_by: () => 'all' }),
+        ...(counting && { retry: { attempts: 3 } }),
+        ...(counting?.keys && {
+          order_by: ({ body }) => Number(body.subarray(1)) % counting.keys!,
+        }),
         concurrency,
         on_error: () => undefined,
       });
@@ -144,9 +151,10 @@ export class Worker extends Process {
   }
 
   private async pauseNowAndThen(consumer: Consumer, pauses: { isPaused: boolean }) {
-    const { network, happened } = this.world;
-    for (let left = 2; left > 0; left--) {
-      await this.sleep(network.rng(3000));
+    const { network, happened, scenario } = this.world;
+    const count = scenario.counting?.pauses ?? 2;
+    for (let left = count; left > 0; left--) {
+      await this.sleep(network.rng(6000 / count));
       happened.add('pause');
       network.trace(`${this.name} pauses`);
       pauses.isPaused = true;
@@ -186,18 +194,19 @@ export class Worker extends Process {
   }
 
   private async handle(body: Buffer) {
-    const { network, ledger } = this.world;
+    const { network, ledger, scenario } = this.world;
     if (!this.isAlive) return this.sleep(0);
     const entry = ledger.entry(String(body));
     network.trace(`${this.name} handles ${entry.body} (${entry.behaviour})`);
-    entry.attempts++;
+    if (++entry.attempts > MOST_RUNS && scenario.counting)
+      this.violate(`${entry.body} keeps coming back`);
     await this.work(entry, entry.attempts === 1);
     if (this.isAlive) ledger.handled(entry);
   }
 
   private async work({ behaviour, body }: Entry, isFirst: boolean) {
     const { rng } = this.world.network;
-    if (behaviour === 'slow' && isFirst) {
+    if (behaviour === 'always slow' || (behaviour === 'slow' && isFirst)) {
       this.isDisrupted = true;
       await this.sleep(ACK_TIMEOUT + 2000);
     }
