@@ -26,7 +26,7 @@ export class RabbitModule {
 }
 
 @Injectable()
-export class OrdersService {
+export class BillingService {
   private consumer?: pika.Consumer;
 
   constructor(
@@ -34,18 +34,22 @@ export class OrdersService {
     @Inject(pika.AsyncChannel) private channel: pika.AsyncChannel,
   ) {}
 
-  async place(order: unknown) {
-    await this.channel.basic_publish('', 'orders', { json: order });
+  /** For a readiness probe. */
+  get isReady() {
+    return this.consumer?.state === 'running';
   }
 
-  async ship(order: unknown) {
-    console.log('Shipping', order);
+  async bill(order: unknown) {
+    await this.channel.basic_publish('orders', 'order.billed', { json: order });
   }
 
   async onApplicationBootstrap() {
-    this.consumer = await pika.Consumer.start(this.connection, 'orders', ({ data }) =>
-      this.ship(data),
-    );
+    const handle = ({ data }: pika.ConsumerMessage) => this.bill(data);
+    this.consumer = await pika.Consumer.start(this.connection, 'billing', handle, {
+      declare: { arguments: { 'x-queue-type': 'quorum' } },
+      bindings: [{ exchange: 'orders', routing_key: 'order.placed' }],
+      background: true, // Another service declares the exchange, and may start after this one.
+    });
   }
 
   // The first step of a shutdown: running handlers finish while what they use is still open.
@@ -54,5 +58,5 @@ export class OrdersService {
   }
 }
 
-@Module({ imports: [RabbitModule], providers: [OrdersService] })
-export class OrdersModule {}
+@Module({ imports: [RabbitModule], providers: [BillingService] })
+export class BillingModule {}

@@ -20,6 +20,7 @@ export async function resumeStream(
 
   const last = await store.load();
   return pika.Consumer.start(connection, stream, handleAndSave, {
+    declare: false, // A missing stream is an error. Otherwise this would make an ordinary queue.
     arguments: { 'x-stream-offset': last === null ? 'first' : last + 1 },
   });
 }

@@ -3,10 +3,18 @@ import { PGlite } from '@electric-sql/pglite';
 import { NestFactory } from '@nestjs/core';
 import * as pika from 'pika-ts';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { OrdersModule, OrdersService } from '../../../examples/recipes/nestjs-module.js';
+import { BillingModule, BillingService } from '../../../examples/recipes/nestjs-module.js';
 import { addToOutbox, CREATE_OUTBOX, relayOutbox } from '../../../examples/recipes/outbox.js';
 import { freshVhost } from '../../support/broker.js';
-import { failureOf, gate, uniqueName, useStage, vhost, watched } from '../../support/stage.js';
+import {
+  failureOf,
+  gate,
+  uniqueName,
+  until,
+  useStage,
+  vhost,
+  watched,
+} from '../../support/stage.js';
 
 const setup = useStage();
 
@@ -78,31 +86,40 @@ describe('an outbox', () => {
   });
 });
 
-test('a NestJS module ships an order, and its shutdown waits for the handler', async () => {
+test('a NestJS module starts before its exchange, and its shutdown waits for the handler', async () => {
   const stage = setup();
+  const channel = await stage.side();
   vi.stubEnv('AMQP_URL', vhost.url);
-  const [shipping, shipped] = [gate<unknown>(), gate()];
-  vi.spyOn(OrdersService.prototype, 'ship').mockImplementation((order) => {
-    shipping.open(order);
-    return shipped;
-  });
   const options = { logger: false, abortOnError: false } as const;
-  const app = await NestFactory.createApplicationContext(OrdersModule, options);
+  const app = await NestFactory.createApplicationContext(BillingModule, options);
   const connection = app.get(pika.AsyncConnection);
+  const billing = app.get(BillingService);
+  expect(billing.isReady).toBe(false);
 
-  await app.get(OrdersService).place({ item: 'tea' });
-  expect(await shipping).toEqual({ item: 'tea' });
+  const billed = await stage.queue();
+  await channel.exchange_declare('orders', 'topic', { durable: true });
+  await channel.queue_bind(billed, 'orders', 'order.billed');
+  await until(() => billing.isReady);
+
+  const [begun, goOn] = [gate(), gate()];
+  const bill = billing.bill.bind(billing);
+  billing.bill = async (order) => {
+    begun.open();
+    await goOn;
+    await bill(order);
+  };
+  await channel.basic_publish('orders', 'order.placed', { json: 'running' });
+  await begun;
   const closing = watched(app.close());
-  await app.get(OrdersService).place({ item: 'left for the next process' });
+  await channel.basic_publish('orders', 'order.placed', { json: 'left for the next process' });
   expect(closing.isPending).toBe(true);
-  shipped.open();
+  goOn.open();
   await closing.promise;
 
   expect(connection.state).toBe('closed');
-  await stage.reaches('orders', { ready: 1, consumers: 0 });
-  expect(await takeAll(await stage.side(), 'orders')).toMatchObject([
-    { data: { item: 'left for the next process' } },
-  ]);
+  expect(await takeAll(channel, billed)).toMatchObject([{ data: 'running' }]);
+  await stage.reaches('billing', { ready: 1, consumers: 0 });
+  expect(await takeAll(channel, 'billing')).toMatchObject([{ data: 'left for the next process' }]);
 });
 
 describe('a Next.js route', () => {

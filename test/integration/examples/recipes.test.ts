@@ -4,7 +4,7 @@ import { publishLater } from '../../../examples/recipes/delayed-message.js';
 import { consumeAtRate } from '../../../examples/recipes/rate-limit.js';
 import { resumeStream, type OffsetStore } from '../../../examples/recipes/resume-stream.js';
 import '../../../examples/recipes/retries.test.js';
-import { gate, numbered, until, useStage } from '../../support/stage.js';
+import { gate, numbered, uniqueName, until, useStage } from '../../support/stage.js';
 
 const setup = useStage();
 
@@ -57,6 +57,12 @@ describe.concurrent('a stream', () => {
       await connection.drain();
     }
     expect(seen).toEqual([0, 1, 2, 3, 4, 5]);
+  });
+
+  test('that does not exist is an error', async (context) => {
+    const connection = await setup(context).connect();
+    const starting = resumeStream(connection, uniqueName(), memoryStore().store, () => {});
+    await expect(starting).rejects.toMatchObject({ reply_code: 404 });
   });
 
   test('resumes at the message that a crash interrupted', async (context) => {
