@@ -1,4 +1,4 @@
-// Compiles each ```ts block of README.md and docs/*.md, or of the given pages, as a strict module.
+// Compiles each ```ts block of README.md and the manual, or of the given pages, as a strict module.
 // It also finds each queue that RabbitMQ 4.3 would refuse.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
@@ -9,9 +9,12 @@ const root = fileURLToPath(new URL('../..', import.meta.url));
 const BLOCK = /^[ \t]*```(?:ts|typescript)\b.*\n([^]*?)^[ \t]*```/dgm;
 
 function manualPages() {
-  const names = readdirSync(join(root, 'docs')).filter((name) => name.endsWith('.md'));
-  const fronts = ['README.md', 'scripts/docs/front-page.md'].map((page) => join(root, page));
-  return [...fronts, ...names.map((name) => join(root, 'docs', name))];
+  const pages = ['docs', 'docs/reference'].flatMap((folder) =>
+    readdirSync(join(root, folder)).map((name) => join(folder, name)),
+  );
+  return ['README.md', 'scripts/docs/front-page.md', ...pages]
+    .filter((page) => page.endsWith('.md'))
+    .map((page) => join(root, page));
 }
 
 /** A page's blocks, each after as many empty lines as keep its line numbers those of the page. */
