@@ -90,6 +90,11 @@ export class ChannelInternals {
     this.channel.publisher.addsDefaults = false;
   }
 
+  /** Whether this connection has declared `queue` as exclusive, auto-delete or expiring. */
+  isTemporary(queue: string): boolean {
+    return this.session.queueTypes.isTemporary(queue);
+  }
+
   /** Whether this connection has declared `queue` as auto-delete. */
   isAutoDelete(queue: string): boolean {
     return this.session.queueTypes.autoDelete.has(queue);

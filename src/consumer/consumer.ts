@@ -216,6 +216,7 @@ export class Consumer implements AsyncDisposable {
     if (isFirst) {
       this.#isKindKnown = channel.internals.readsStream({ queue, arguments: table });
       this.#context.isStream = this.#isKindKnown;
+      this.#context.isTemporary = channel.internals.isTemporary(queue);
       this.#context.prefetch = prefetchOf(this.#options, this.#isKindKnown);
     } else if (this.#offset !== null) await this.#askKind(limits());
     const pipeline = this.#pipeline;
@@ -265,8 +266,9 @@ export class Consumer implements AsyncDisposable {
       connection: this.#connection,
       options,
       isStream: false,
+      isTemporary: false,
       get inPlace(): boolean {
-        return options.retriesInPlace || this.isStream;
+        return options.retriesInPlace || this.isTemporary || this.isStream;
       },
       prefetch: prefetchOf(options, false),
       counts: { acked: 0, retried: 0, parked: 0 },

@@ -26,7 +26,9 @@ export interface Context {
   readonly options: Options;
   /** Whether the queue is a stream, or may be. It is settled before the first message is received. */
   isStream: boolean;
-  /** Whether order matters, so that a failed message waits here and not in a holding queue. */
+  /** Whether the queue is known to be deleted after use, so that holding queues would outlive it. */
+  isTemporary: boolean;
+  /** Whether order matters or the queue is temporary, so that a failed message waits here and not in a holding queue. */
   readonly inPlace: boolean;
   /** It is settled at the first subscription. */
   prefetch: number;

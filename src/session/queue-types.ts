@@ -30,6 +30,8 @@ export class QueueTypes {
   readonly quorum = new Set<string>();
   readonly singleActive = new Set<string>();
   readonly autoDelete = new Set<string>();
+  /** Named queues that are exclusive or expire. */
+  private readonly shortLived = new Set<string>();
   private readonly questions = new Set<(answer: Answer) => void>();
 
   constructor(private readonly host: QueueTypesHost) {}
@@ -40,12 +42,21 @@ export class QueueTypes {
     if (!declares && !(request instanceof Queue.Delete)) return;
     const { queue } = declares ? (reply as Queue.DeclareOk) : request;
     const table = declares ? request.arguments : null;
-    for (const names of [this.streams, this.quorum, this.singleActive, this.autoDelete])
+    const { streams, quorum, singleActive, autoDelete, shortLived } = this;
+    for (const names of [streams, quorum, singleActive, autoDelete, shortLived])
       names.delete(queue);
-    if (declares && request.auto_delete) this.autoDelete.add(queue);
+    if (declares && request.auto_delete) autoDelete.add(queue);
+    else if (declares && request.queue !== '') {
+      if (request.exclusive || valueOf(table, 'x-expires') !== undefined) shortLived.add(queue);
+    }
     if (valueOf(table, 'x-queue-type') === 'stream') this.streams.add(queue);
     if (valueOf(table, 'x-queue-type') === 'quorum') this.quorum.add(queue);
     if (valueOf(table, 'x-single-active-consumer') === true) this.singleActive.add(queue);
+  }
+
+  /** Whether this connection has declared `queue` so that the broker deletes it after use. */
+  isTemporary(queue: string): boolean {
+    return this.autoDelete.has(queue) || this.shortLived.has(queue);
   }
 
   /** Whether `consume` is known to read a stream. */
