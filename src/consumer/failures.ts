@@ -67,6 +67,8 @@ export class Failures {
   private readonly copier: Copier;
   /** The copies that have run out of time, and that the broker has yet to answer. */
   private readonly overdue = new Set<Promise<void>>();
+  /** What each failed message has used up since its delivery. */
+  private readonly spentInPlace = new WeakMap<Entry, { attempts: number }>();
   /** Aborts to end the waits that have begun. */
   private waits = new AbortController();
 
@@ -78,12 +80,19 @@ export class Failures {
   async retryOrPark(failure: Failure): Promise<boolean> {
     const { connection, options, inPlace, isStream } = this.context;
     const { entry, error } = failure;
+    const { retry } = options;
+    const here = this.spentInPlace.get(entry) ?? { attempts: 0 };
+    this.spentInPlace.set(entry, here);
     // A handler that an outage or an alarm has held up says nothing about its message.
     const isBlocked = isA(error, CallTimeout) && connection.state === 'blocked';
     const counts = !isBlocked && !isRecoverable(error);
-    if (counts) entry.failures++;
-    const delay = retryDelay(options.retry, entry.failures);
-    if (counts && (isA(error, DoNotRetry) || entry.failures >= options.retry.attempts)) {
+    if (counts) {
+      entry.failures++;
+      here.attempts++;
+    }
+    const delay = retryDelay(retry, entry.failures);
+    const isSpent = entry.failures >= retry.attempts || here.attempts >= retry.attemptsInPlace;
+    if (counts && (isSpent || isA(error, DoNotRetry))) {
       await this.park(failure);
       return false;
     }

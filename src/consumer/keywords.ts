@@ -22,7 +22,7 @@ import { defaultDeadQueue, holdingQueue } from './stored-format.js';
 
 /** How often, and how soon, a failed message is tried again. */
 export interface RetryKeywords {
-  /** Attempts in all, the first included. Default 5. With `Infinity`, only `DoNotRetry` parks. */
+  /** Attempts in all, the first included. Default 12, of which at most 5 in place. With `Infinity`, only `DoNotRetry` parks. */
   attempts?: number;
   /** Seconds before the second attempt. Each later wait is twice as long. Default 1. */
   initial_delay?: number;
@@ -137,19 +137,30 @@ function queueName(value: unknown, name: string): string {
 }
 
 const RETRY = new Signature('retry', {
-  attempts: optional(atLeastOne, 5),
+  attempts: nullable(atLeastOne),
   initial_delay: nullable(delay),
   max_delay: nullable(delay),
 });
 
-function retry(value: unknown, name: string): Required<RetryKeywords> {
+/** With the default delays, these take about 18 minutes, which outlasts an ordinary outage. */
+const DEFAULT_ATTEMPTS = 12;
+/** Waits in place hold the queue up, and run into the broker's ack timeout. */
+const DEFAULT_ATTEMPTS_IN_PLACE = 5;
+
+interface Retry extends Required<RetryKeywords> {
+  readonly attemptsInPlace: number;
+}
+
+function retry(value: unknown, name: string): Retry {
   const given = RETRY.bind([value === undefined ? {} : plainObject(value, name)]);
   const initial_delay = given.initial_delay ?? Math.min(1, given.max_delay ?? 1);
   const max_delay = given.max_delay ?? Math.max(300, initial_delay);
   if (initial_delay > max_delay) {
     throw new TypeError(`'initial_delay' (${initial_delay}) is above 'max_delay' (${max_delay})`);
   }
-  return { attempts: given.attempts, initial_delay, max_delay };
+  const attempts = given.attempts ?? DEFAULT_ATTEMPTS;
+  const attemptsInPlace = given.attempts ?? DEFAULT_ATTEMPTS_IN_PLACE;
+  return { attempts, attemptsInPlace, initial_delay, max_delay };
 }
 
 const BATCH = new Signature('batch', {
