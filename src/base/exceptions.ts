@@ -352,3 +352,16 @@ export class ReentrancyError extends Error {
 export class DoNotRetry extends Error {
   override name = 'DoNotRetry';
 }
+
+/** Thrown by a `Consumer`'s handler: a failed attempt, after which the message waits at least `seconds`. */
+export class RetryAfter extends Error {
+  override name = 'RetryAfter';
+
+  /** A time that is not positive, or not a number, means the usual wait. */
+  constructor(
+    readonly seconds: number,
+    options?: ErrorOptions,
+  ) {
+    super(`Asked for a retry after ${String(seconds)} s`, options);
+  }
+}

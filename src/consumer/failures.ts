@@ -16,7 +16,7 @@ import { errorText } from '../service/error-text.js';
 import { BadBody } from '../service/schema.js';
 import type { Entry } from './attempt.js';
 import { Copier } from './copier.js';
-import { retryDelay, type FailureOutcome, type Options } from './keywords.js';
+import { askedDelay, retryDelay, type FailureOutcome, type Options } from './keywords.js';
 import { FailedMessage } from './message.js';
 import * as format from './stored-format.js';
 
@@ -55,10 +55,12 @@ export class Failure {
 /** Milliseconds before a refused copy is tried again: at first, and at most. */
 const FIRST_COPY_DELAY = 100;
 const LAST_COPY_DELAY = 30_000;
+/** Milliseconds that a `RetryAfter` may keep a message unacked in all: half the usual ack timeout. */
+const LONGEST_IN_PLACE = 900_000;
 /** Seconds after which a copy to a holding queue counts as refused. */
 const COPY_TIMEOUT = 10;
 
-/** How a move has ended. `stayed` means that the delay passed with no copy made. */
+/** How a move has ended. `stayed` means that its time passed with no copy made. */
 type Moved = 'moved' | 'stayed' | 'requeued' | 'too large';
 
 export class Failures {
@@ -68,7 +70,7 @@ export class Failures {
   /** The copies that have run out of time, and that the broker has yet to answer. */
   private readonly overdue = new Set<Promise<void>>();
   /** What each failed message has used up since its delivery. */
-  private readonly spentInPlace = new WeakMap<Entry, { attempts: number }>();
+  private readonly spentInPlace = new WeakMap<Entry, { attempts: number; time: number }>();
   /** Aborts to end the waits that have begun. */
   private waits = new AbortController();
 
@@ -81,7 +83,7 @@ export class Failures {
     const { connection, options, inPlace, isStream } = this.context;
     const { entry, error } = failure;
     const { retry } = options;
-    const here = this.spentInPlace.get(entry) ?? { attempts: 0 };
+    const here = this.spentInPlace.get(entry) ?? { attempts: 0, time: 0 };
     this.spentInPlace.set(entry, here);
     // A handler that an outage or an alarm has held up says nothing about its message.
     const isBlocked = isA(error, CallTimeout) && connection.state === 'blocked';
@@ -90,13 +92,16 @@ export class Failures {
       entry.failures++;
       here.attempts++;
     }
-    const delay = retryDelay(retry, entry.failures);
+    const asked = askedDelay(error, inPlace);
+    const delay = asked ?? retryDelay(retry, entry.failures);
+    const patience = asked === null ? delay : Math.min(delay, LONGEST_IN_PLACE - here.time);
+    here.time += delay;
     const isSpent = entry.failures >= retry.attempts || here.attempts >= retry.attemptsInPlace;
-    if (counts && (isSpent || isA(error, DoNotRetry))) {
+    if ((counts && (isSpent || isA(error, DoNotRetry))) || (inPlace && patience < delay)) {
       await this.park(failure);
       return false;
     }
-    if (!inPlace) return this.retryInBroker(failure, delay);
+    if (!inPlace) return this.retryInBroker(failure, delay, patience);
     const { state } = this.context;
     const stays = state === 'running' || (state === 'paused' && isStream);
     this.report(failure, stays ? 'retried' : 'requeued');
@@ -104,26 +109,28 @@ export class Failures {
     return true;
   }
 
-  /** If no copy can be made during the delay, the message has waited in place, and should run again. */
-  private async retryInBroker(failure: Failure, delay: number): Promise<boolean> {
-    const result = await this.moveToHolding(failure, delay);
-    if (result === 'stayed' && this.context.state === 'paused') {
-      failure.entry.giveBack();
-      this.report(failure, 'requeued');
-      return false;
-    }
-    if (result === 'moved' || result === 'stayed') this.report(failure, 'retried');
-    return result === 'stayed';
-  }
-
-  private async moveToHolding(failure: Failure, delay: number): Promise<Moved> {
+  /**
+   * Moves a message to the holding queue for `delay`, and tries that for `patience`. If the whole
+   * delay passes so, the message has waited in place, and should run again.
+   */
+  private async retryInBroker(failure: Failure, delay: number, patience: number): Promise<boolean> {
     const { queue } = this.context.options;
-    const { delivery, failures } = failure.entry;
-    const properties = format.retryProperties(queue, delivery, failures, delay);
-    const result = await this.move(failure, format.holdingQueue(queue, delay), properties);
+    const { entry } = failure;
+    const properties = format.retryProperties(queue, entry.delivery, entry.failures, delay);
+    const result = await this.move(failure, format.holdingQueue(queue, delay), properties, {
+      patience,
+    });
     // Without the header that counts its attempts, it would be retried for ever.
-    if (result === 'too large') await this.park(failure);
-    return result;
+    if (result === 'too large' || (result === 'stayed' && patience < delay))
+      await this.park(failure);
+    else if (result === 'stayed' && this.context.state === 'paused') {
+      entry.giveBack();
+      this.report(failure, 'requeued');
+    } else if (result !== 'requeued') {
+      this.report(failure, 'retried');
+      return result === 'stayed';
+    }
+    return false;
   }
 
   /** Makes one try at a copy, and neither acks nor reports. Returns whether the broker has it. */
@@ -147,7 +154,7 @@ export class Failures {
     let result = await this.move(failure, dead, properties);
     if (result === 'too large') {
       const bare = format.bareProperties(queue, entry.delivery[1]);
-      result = await this.move(failure, dead, bare, true);
+      result = await this.move(failure, dead, bare, { isSmallest: true });
     }
     if (result === 'moved') this.report(failure, 'parked');
   }
@@ -174,18 +181,18 @@ export class Failures {
 
   /**
    * Copies a message and then acks it. A refused copy is reported and tried again, until the broker
-   * takes the message back, the consumer stops, or a holding queue's delay is over. So is one that is
+   * takes the message back, the consumer stops, or `patience` is over. So is one that is
    * too large for a frame, but only if it `isSmallest`.
    */
   private move(
     failure: Failure,
     destination: format.Destination,
     properties: BasicProperties,
-    isSmallest = false,
+    { patience = Infinity, isSmallest = false } = {},
   ): Promise<Moved> {
     const { entry, message } = failure;
     const { signal } = entry;
-    const dueAt = now() + (destination.delay ?? Infinity);
+    const dueAt = now() + patience;
     const tryUntilCopied = async (): Promise<Moved> => {
       for (let round = 0; ; round++) {
         try {

@@ -12,7 +12,9 @@ import {
   seconds,
   text,
 } from '../base/checks.js';
+import { RetryAfter } from '../base/exceptions.js';
 import { Signature, type Bound, type Check } from '../base/keywords.js';
+import { safely } from '../base/safely.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import type { TableInput } from '../codec/table.js';
 import { consumeArguments, QUEUE_CHECKS, type QueueKeywords } from '../service/queue-keywords.js';
@@ -240,6 +242,15 @@ export function requeueOptions(args: unknown[]): ParkedOptions {
 export function retryDelay(retry: Required<RetryKeywords>, failures: number): number {
   const delay = doubled(retry.initial_delay, retry.max_delay, Math.max(failures - 1, 0));
   return Math.max(Math.round(delay * 1000), 1);
+}
+
+/** Returns the milliseconds that a `RetryAfter` asks for, or `null` for any other error or a bad time. */
+export function askedDelay(error: unknown, inPlace: boolean): number | null {
+  const asked = safely(() => (error instanceof RetryAfter ? Number(error.seconds) : 0), 0);
+  if (!(asked > 0)) return null;
+  // Each delay has a holding queue, so there must be few.
+  const rounded = inPlace ? asked : 2 ** Math.max(Math.ceil(Math.log2(asked)), 0);
+  return Math.ceil(Math.min(rounded, LONGEST_DELAY) * 1000);
 }
 
 function deadQueueOf(values: { queue: string; dead_letter_queue: string | null }): string {

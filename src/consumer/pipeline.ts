@@ -6,7 +6,7 @@ import { Runner, type Handler, type Policy } from '../async/runner.js';
 import { wait } from '../base/abort.js';
 import { isThenable, wrongType } from '../base/checks.js';
 import { inCleanContext } from '../base/context.js';
-import { CallTimeout, DoNotRetry } from '../base/exceptions.js';
+import { CallTimeout, DoNotRetry, RetryAfter } from '../base/exceptions.js';
 import { isA } from '../base/safely.js';
 import { now, setTimer } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
@@ -553,20 +553,23 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
       this.runner.release();
       this.update();
     });
-    let runsAgain = entries.length > 1;
+    let again = entries;
     if (signal.aborted) {
-      runsAgain = true;
       // Those that were taken back with it must not run ahead of its redelivery.
       for (const entry of scheduler.remove((one) => one.signal.aborted)) entry.giveBack();
       if (!first.isOverdue) failures.report(failure, 'requeued');
-    } else if (!runsAgain) runsAgain = await failures.retryOrPark(failure);
-    else failures.report(failure, context.state === 'stopping' ? 'requeued' : 'split');
+    } else if (entries.length === 1 || isA(error, RetryAfter)) {
+      const retries = entries.map((entry) => failures.retryOrPark(new Failure(entry, error)));
+      const hasWaited = await Promise.all(retries);
+      again = entries.filter((_, index) => hasWaited[index]);
+    } else failures.report(failure, context.state === 'stopping' ? 'requeued' : 'split');
     await handlerEnded;
 
-    if (runsAgain && signal.aborted) for (const entry of entries) entry.giveBack();
+    const runsAgain = again.length > 0;
+    if (signal.aborted) for (const entry of again) entry.giveBack();
     else if (runsAgain) {
-      for (const entry of entries) if (entry.mode === 'shared') entry.mode = 'single';
-      scheduler.addFirst(entries);
+      for (const entry of again) if (entry.mode === 'shared') entry.mode = 'single';
+      scheduler.addFirst(again);
     }
     // A part batch must not run ahead of a message that is left for the next consumer.
     if (context.state === 'stopping' && (context.inPlace || runsAgain)) scheduler.stop();
