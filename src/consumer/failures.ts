@@ -16,6 +16,7 @@ import { errorText } from '../service/error-text.js';
 import { BadBody } from '../service/schema.js';
 import type { Entry } from './attempt.js';
 import { Copier } from './copier.js';
+import { failureText } from './failure-text.js';
 import { askedDelay, retryDelay, type FailureOutcome, type Options } from './keywords.js';
 import { FailedMessage } from './message.js';
 import * as format from './stored-format.js';
@@ -168,8 +169,11 @@ export class Failures {
       inCleanContext(async () => await on_error(error, message, outcome)).catch(fail);
       return;
     }
-    const text = outcome === 'kept' ? (error as Error).message : errorText(error);
-    const what = `A message of queue '${queue}' failed (attempt ${message.attempt}, ${outcome})`;
+    const text =
+      outcome === 'kept' || outcome === 'lost' ? (error as Error).message : failureText(error);
+    const { message_id } = message.properties;
+    const id = message_id === null ? '' : `, message_id '${message_id}'`;
+    const what = `A message of queue '${queue}' failed (attempt ${message.attempt}, ${outcome}${id})`;
     console.error(`pika-ts: ${what}: ${text}`.replace(/\p{Cc}+/gu, ' '));
   }
 

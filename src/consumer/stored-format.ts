@@ -4,8 +4,8 @@
  */
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { FieldTable } from '../codec/table.js';
-import { errorText } from '../service/error-text.js';
 import type { Delivery } from '../session/consumer.js';
+import { failureText } from './failure-text.js';
 
 const QUEUE = 'x-pika-queue';
 const EXCHANGE = 'x-pika-exchange';
@@ -148,7 +148,7 @@ export function parkedProperties(
   reason: unknown,
 ): Copy {
   const copy = countedCopy(queue, delivery, attempts);
-  Object.assign(copy.headers, { [ERROR]: errorText(reason), [PARKED_AT]: new Date() });
+  Object.assign(copy.headers, { [ERROR]: failureText(reason), [PARKED_AT]: new Date() });
   copy.delivery_mode = PERSISTENT;
   return copy;
 }
