@@ -90,6 +90,11 @@ export function isMissing(error: unknown): error is ChannelClosedByBroker {
   return hasCode(error, spec.NOT_FOUND);
 }
 
+/** A 404 that will not pass by itself. */
+export function isGone(error: unknown): error is ChannelClosedByBroker {
+  return isMissing(error) && !isTemporary(error);
+}
+
 /** Whether the broker closed a channel with this reply code. */
 export function hasCode(error: unknown, code: number): error is ChannelClosedByBroker {
   return error instanceof ChannelClosedByBroker && error.reply_code === code;

@@ -4,7 +4,6 @@ import { ignore } from '../base/waiter.js';
 import type { BaseChannel } from '../client/base-channel.js';
 import type { Api, TimeoutKeyword } from '../client/calls.js';
 import { ACCESS_REFUSED, PRECONDITION_FAILED } from '../codec/spec.js';
-import type { FieldTable } from '../codec/table.js';
 import { hasCode, isMissing } from '../protocol/refusals.js';
 import { resultOf, type Steps } from './steps.js';
 
@@ -60,7 +59,6 @@ export function* ensureQueue(
   connection: AnyConnection,
   queue: string,
   limits: () => TimeoutKeyword,
-  table: FieldTable | null = null,
 ): Steps<void> {
   try {
     yield* onScratchChannel(connection, limits, (channel) =>
@@ -71,7 +69,7 @@ export function* ensureQueue(
     if (isForbidden(error)) return;
     if (!isMissing(error)) throw error;
     yield* onScratchChannel(connection, limits, (channel) =>
-      channel.queue_declare({ queue, durable: true, arguments: table, ...limits() }),
+      channel.queue_declare({ queue, durable: true, ...limits() }),
     );
   }
 }

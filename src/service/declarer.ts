@@ -3,10 +3,9 @@ import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js
 import { onAbort, wait } from '../base/abort.js';
 import { doubled } from '../base/back-off.js';
 import { AMQPConnectionError, ChannelClosedByBroker } from '../base/exceptions.js';
-import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
-import { isMissing, isProvoked, isTemporary } from '../protocol/refusals.js';
-import { ensureQueue, isForbidden, onScratchChannel } from './channels.js';
+import { isGone, isMissing, isProvoked, isTemporary } from '../protocol/refusals.js';
+import { isForbidden, onScratchChannel } from './channels.js';
 import { typeOf, type Binding, type QueueOptions } from './queue-keywords.js';
 import { runAwaiting } from './steps.js';
 
@@ -34,6 +33,11 @@ export class Declarer {
     return this.hasDeclared && this.rebinding === null;
   }
 
+  /** If so, a queue of our making would lack the owner's type, arguments and bindings. */
+  private get usesOwnersQueue(): boolean {
+    return this.options.declare === null && this.hasDeclared && !this.hasMadeQueue;
+  }
+
   /** The queue comes as late as it can, so that most failures find none to remove. */
   async declare(limits: Limits): Promise<void> {
     const { queue, declare, bindings } = this.options;
@@ -45,7 +49,7 @@ export class Declarer {
       );
       if (declare) await this.declareQueue(limits);
     } catch (error) {
-      if (declare === false || !isMissing(error) || isTemporary(error)) throw error;
+      if (declare === false || this.usesOwnersQueue || !isGone(error)) throw error;
       for (const binding of bindings) await this.checkMayBind(binding, limits);
       this.hasMadeQueue = true;
       await this.declareQueue(limits);
@@ -68,16 +72,32 @@ export class Declarer {
       this.rebinding = new AbortController();
   }
 
+  /**
+   * Recovery has met `error`. If that says that the owner's queue did not outlast an outage, this
+   * declares one in its place, and says so. Looking sooner would take a channel for each service.
+   */
+  async replaceQueue(error: unknown, signal: AbortSignal): Promise<void> {
+    const { queue } = this.options;
+    if (!this.usesOwnersQueue || !isGone(error) || !error.reply_text.includes(`queue '${queue}'`))
+      return;
+    await this.ask(
+      async (channel) => {
+        await channel.queue_declare({ queue, durable: true, signal });
+        if (this.hasMadeQueue) return;
+        this.hasMadeQueue = true;
+        channel.internals.warn(
+          'PIKA_QUEUE_REPLACED',
+          `Queue '${queue}' was gone after a reconnect, so it has been declared durable, without its ` +
+            "owner's arguments and bindings. Pass 'declare' to describe it, or declare: false to wait for it.",
+        );
+      },
+      () => ({ signal }),
+    );
+  }
+
   /** Rejects if a binding cannot come back. It gives up when `closing` aborts. */
   async recovered(closing: AbortSignal): Promise<void> {
-    const { rebinding, connection } = this;
-    const { queue, declare } = this.options;
-    if (this.hasDeclared && declare === null) {
-      // Recovery brings back only what this connection declared, and others may have made the queue.
-      // If it stays away, the consumer ends with an error of its own.
-      const limits: Limits = () => ({ signal: closing });
-      await runAwaiting(ensureQueue(connection, queue, limits)).catch(ignore);
-    }
+    const { rebinding } = this;
     if (rebinding === null || closing.aborted) return;
     // Recovery does not wait for a binding whose exchange is missing, nor say when it is back.
     const { signal } = rebinding;

@@ -251,6 +251,7 @@ export class Supervisor {
   private listen(how: 'on' | 'off'): void {
     const { connection } = this;
     connection[how]('recovered', this.recovered);
+    connection[how]('recovery_failed', this.recoveryFailed);
     connection[how]('closed', this.connectionClosed);
     connection[how]('draining', this.draining);
     connection[how]('lost', this.connectionLost);
@@ -260,6 +261,11 @@ export class Supervisor {
   private readonly recovered = (): void => {
     this.declarer.recovered(this.closing.signal).catch(this.giveUp);
   };
+
+  private readonly recoveryFailed = internalListener((error: Error): void => {
+    // If the queue stays away, recovery goes on reporting that.
+    this.declarer.replaceQueue(error, this.closing.signal).catch(ignore);
+  });
 
   private readonly connectionClosed = internalListener((error: Error | null): void => {
     this.closed.abort(error ?? undefined);
