@@ -34,6 +34,13 @@ test('it has only the declarations that its entry points reach', () => {
   expect(declarations.filter((file) => !reached.includes(file))).toEqual([]);
 });
 
+test('it has the manual, and each link in it leads somewhere', async (context) => {
+  expect(files).toContain(join('docs/first-queue.md'));
+  expect(files).not.toContain(join('docs/api'));
+  const check = runFile('scripts/docs/check-links.mjs', { args: [installed], context });
+  expect(await check.succeeded()).toContain('broken: 0');
+});
+
 /** Builds a copy of the checkout in which one file is edited. */
 async function buildWith(context: TestContext, file: string, edit: (text: string) => string) {
   const cwd = emptyFolder(context);
