@@ -240,7 +240,7 @@ export const SCENARIOS: Scenario[] = [
         ...serve(
           'service',
           [],
-          'shipping',
+          'orders',
           'An order was retried: Error: The warehouse is busy',
           'Shipped 2 of tea at attempt 2',
           'Stopped after SIGTERM',

@@ -29,6 +29,8 @@ import { requeuedProperties, sourceQueue } from './stored-format.js';
 
 /** Milliseconds without a message after which the broker is asked whether any is left. */
 const QUIET_TIME = 250;
+/** Seconds for which a close waits for the rest of the window. */
+const FILL_TIMEOUT = 10;
 
 export class DeadQueueReader {
   private readonly backlog = new Fifo<Delivery>();
@@ -134,10 +136,12 @@ export class DeadQueueReader {
     const { channel, over, window } = this;
     const { timeout } = this.limits;
     await Promise.allSettled(this.moves);
-    const holdsMessages = this.capacity > 0 && !over.signal.aborted && channel.is_open;
+    const holdsMessages =
+      this.capacity > 0 && !over.signal.aborted && !channel.connection.isShuttingDown;
     over.abort(this.closed);
     if (!holdsMessages) return discard(channel);
     try {
+      await this.awaitWindow();
       // A busy quorum queue's channel keeps acks back, and a close would drop them. A cancel waits.
       channel.internals.cancelBeforeClose();
       await channel.basic_qos({ prefetch_count: window, timeout });
@@ -146,6 +150,15 @@ export class DeadQueueReader {
       await channel.close({ timeout });
     } finally {
       discard(channel);
+    }
+  }
+
+  /** Waits until no message is on its way. After a cancel, the broker would return it ahead of the rest. */
+  private async awaitWindow(): Promise<void> {
+    const left = countdown(FILL_TIMEOUT);
+    const isFull = (): boolean => this.held + this.backlog.length >= this.capacity;
+    while (!isFull() && left() > 0 && (await this.count({ timeout: this.limits.timeout }))) {
+      if (!isFull()) await wait(QUIET_TIME, (this.waiting = new AbortController()).signal);
     }
   }
 
@@ -213,10 +226,10 @@ export class DeadQueueReader {
   }
 
   /** Returns `null` for a missing dead queue, which is declared only when a message is parked. */
-  private async count(): Promise<number | null> {
+  private async count(limits = this.limits): Promise<number | null> {
     try {
       const queue = this.options.dead;
-      const { method } = await this.channel.queue_declare({ queue, passive: true, ...this.limits });
+      const { method } = await this.channel.queue_declare({ queue, passive: true, ...limits });
       return method.message_count;
     } catch (error) {
       if (isMissing(error) && !isTemporary(error)) return null;

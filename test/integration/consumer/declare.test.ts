@@ -226,8 +226,11 @@ describe.concurrent('state', () => {
     const waitsThenRuns = async (state: string, acked: number) => {
       tries.length = 0;
       proxy.restore();
-      await until(() => tries.length > 2 && connection.state === 'open');
-      expect([consumer.state, tries.at(-1)]).toEqual([state, expect.stringContaining(exchange)]);
+      await until(
+        () =>
+          tries.filter((text) => text.includes(exchange)).length > 2 && connection.state === 'open',
+      );
+      expect(consumer.state).toBe(state);
       await declareExchange(stage, exchange);
       await until(() => consumer.state === 'running');
       await side.basic_publish(exchange, 'any', 'x', { mandatory: true });

@@ -257,6 +257,7 @@ describe.concurrent.for(['requeue', 'discard'] as const)('%s, when cut short', (
     });
     expect(await failureOf(loop)).toBeInstanceOf(pika.exceptions.AMQPError);
     expect(seen).toEqual([0, 1, 2]);
+    await connection.close();
     if (step !== 'sent') expect(isDone).toBe(step === 'after');
     await checkNothingLost(stage, queue, isDone);
   });
