@@ -6,26 +6,23 @@ import { Runner, type Handler, type Policy } from '../async/runner.js';
 import { wait } from '../base/abort.js';
 import { isThenable, wrongType } from '../base/checks.js';
 import { inCleanContext } from '../base/context.js';
-import { CallTimeout, DoNotRetry, RetryAfter } from '../base/exceptions.js';
+import { DoNotRetry, RetryAfter } from '../base/exceptions.js';
 import { isA } from '../base/safely.js';
 import { now, setTimer } from '../base/timers.js';
-import { ignore } from '../base/waiter.js';
 import { tracing } from '../client/tracing.js';
-import { isAckTimeout } from '../protocol/refusals.js';
-import type { Delivery, Holder } from '../session/consumer.js';
+import type { Delivery } from '../session/consumer.js';
 import { Attempt, Entry, type EntryHost } from './attempt.js';
 import { Failure, Failures, type Context } from './failures.js';
-import { Handover, RABBITMQ_4_3 } from './handover.js';
+import { Handover } from './handover.js';
 import { checkBody, KeyMessage, Message, type Received } from './message.js';
-import { Recounts, savedCount } from './recount.js';
-import { claimsCount, Thresholds, type Past } from './redeliveries.js';
+import { Thresholds } from './redeliveries.js';
 import { RunningHandlers } from './running-handlers.js';
 import { Scheduler } from './scheduler.js';
 import { restore } from './stored-format.js';
+import { Suspects, type Parts } from './suspects.js';
+import { TakeBacks } from './take-backs.js';
 import { Unsettled } from './unsettled.js';
 
-/** Milliseconds in which the rest of a window arrives. A cluster delivers it one by one. */
-const WINDOW_WAIT = 100;
 /** Milliseconds for which a stop goes on with messages that cannot afford another return. */
 const LAST_RUNS = 5000;
 /** A quorum queue holds acks back when it is sent more than this many at once, and a close drops them. */
@@ -33,30 +30,23 @@ const MANY_ACKS = 16;
 /** Milliseconds that it is given to take those acks. */
 const ACK_WAIT = 250;
 
-export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Attempt> {
+export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attempt> {
   readonly sinks: Receiver['sinks'] = new Set();
-  readonly holder: Holder = this;
+  readonly holder = new TakeBacks(this);
   readonly handover: Handover;
   readonly running = new RunningHandlers();
   lastDeliveryAt: number | null = null;
   private readonly runner: Runner<Entry[]>;
-  private readonly scheduler: Scheduler<Entry>;
-  private readonly failures: Failures;
+  readonly scheduler: Scheduler<Entry>;
+  readonly failures: Failures;
+  private readonly suspects: Suspects;
   private readonly entryHost: EntryHost;
   /** How many attempts and copies are under way. */
   private active = 0;
-  private readonly unsettled: Unsettled;
-  private readonly recounts: Recounts;
-  private readonly thresholds: Thresholds;
+  readonly unsettled: Unsettled;
+  readonly thresholds: Thresholds;
   /** How many steps are under way during which no handler may start. */
   private holds = 0;
-  /** The entries that wait for the queue's type, or behind one that does. */
-  private unread: Entry[] | null = null;
-  /** The suspect that is running, or about to. */
-  private suspect: Attempt | null = null;
-  /** The suspect that came with no other ahead of it, where order matters. */
-  private firstSuspect: Entry | null = null;
-  private readonly moves = new Set<Promise<void>>();
   /** The channel of the latest delivery. */
   private channel: AsyncChannel | null = null;
   private lastAckAt = -Infinity;
@@ -65,7 +55,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
   private hasWarned = false;
 
   constructor(
-    private readonly context: Context,
+    readonly context: Context,
     /** Is called during a pause whenever no work is under way. */
     private readonly idleInPause: () => void,
   ) {
@@ -73,7 +63,6 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     this.runner = new Runner(context.connection.runnerHost, this, concurrency, true);
     this.scheduler = new Scheduler({ batch, hasKeys: order_by !== null }, this.runner.pump);
     this.failures = new Failures(context);
-    this.recounts = new Recounts(context, this.failures);
     this.unsettled = new Unsettled(context);
     this.entryHost = {
       unsettled: this.unsettled,
@@ -84,11 +73,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     };
     this.thresholds = new Thresholds(max_redeliveries);
     this.handover = new Handover(context);
-  }
-
-  get needsOrder(): boolean {
-    const { order_by, exclusive } = this.context.options;
-    return order_by !== null || (exclusive && this.handover.type === 'quorum');
+    this.suspects = new Suspects(this);
   }
 
   get isBusy(): boolean {
@@ -111,9 +96,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     const entry = new Entry(this.entryHost, channel, delivery, arrivedAt, failures);
     // In a stop it only waits to be given back.
     if (this.ending !== null) return;
-    if (this.unread !== null) this.unread.push(entry);
-    else if (claimsCount(delivery) && this.handover.type === null) this.readAfterAsking(entry);
-    else this.read(entry);
+    this.suspects.examine(entry);
     if (this.context.state === 'running') this.runner.pumpInTurn();
     else this.update();
   }
@@ -204,36 +187,6 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     });
   };
 
-  dropped(deliveries: readonly Delivery[]): void {
-    for (const delivery of deliveries) this.unsettled.dropped(delivery);
-  }
-
-  channelLost(error: Error): void {
-    const { unsettled } = this;
-    if (isAckTimeout(error) && !this.context.isStream) this.timedOut(unsettled.overdue);
-    for (const entry of unsettled.entries) unsettled.returned(entry);
-  }
-
-  /** The queue is gone or down, and has everything back. Or, from 4.3 on, some acks are overdue. */
-  cancelledByBroker(): void {
-    const { context, unsettled } = this;
-    const { oldest, overdue } = unsettled;
-    if (oldest === undefined || context.isStream) return;
-    const { internals } = oldest.channel;
-    const all = [...unsettled.entries];
-    const takeBack = (type: string | null): void => {
-      const taken = (type === 'quorum' ? overdue : all).filter((one) => unsettled.entries.has(one));
-      if (type === 'quorum') this.timedOut(taken);
-      for (const { tag } of taken) internals.takeBack(tag);
-      // Those that have not started go too, or they would pass the ones that come again.
-      const leaving = new Set([...taken, ...this.scheduler.remove(() => true)]);
-      for (const entry of [...leaving].sort((one, other) => one.tag - other.tag)) entry.giveBack();
-    };
-    const mayTimeOut = internals.release >= RABBITMQ_4_3;
-    const type = mayTimeOut ? internals.askType(context.options.queue) : Promise.resolve(null);
-    this.holdFor(type.then(takeBack));
-  }
-
   /** Returns the messages that have not started to their queue. */
   giveBackWaiting(): void {
     for (const entry of this.scheduler.remove(() => true)) entry.giveBack();
@@ -278,70 +231,10 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     );
   }
 
-  /** Counts and reports an ack timeout. It runs no user code itself. */
-  private timedOut(overdue: readonly Entry[]): void {
-    const running = overdue.filter(({ startedAt }) => startedAt !== null);
-    for (const entry of running.length > 0 ? running : overdue.slice(0, 1)) {
-      const { deliveredAt, startedAt } = entry;
-      const held = now() - deliveredAt;
-      const seconds = Math.round(held / 100) / 10;
-      const text = `The broker took the message back after ${seconds} s: its ack timeout ran out`;
-      const failure = new Failure(entry, new CallTimeout(text));
-      entry.isOverdue = true;
-      // It is a failed attempt only if its own handler took most of that time.
-      const isSingle = this.context.options.batch === null || entry.mode !== 'shared';
-      if (isSingle && startedAt !== null && now() - startedAt > held / 2) entry.failures++;
-      void Promise.resolve().then(() => this.failures.report(failure, 'requeued'));
-    }
-  }
-
-  private readAfterAsking(first: Entry): void {
-    const unread = (this.unread = [first]);
-    const readAll = (): void => {
-      this.unread = null;
-      for (const entry of unread) if (this.unsettled.entries.has(entry)) this.read(entry);
-    };
-    this.holdFor(this.handover.findType(first.channel).then(readAll));
-  }
-
-  /** Reads how often a message has come back. It is parked or counted, or else goes on to its turn. */
-  private read(entry: Entry): void {
-    const { context, thresholds } = this;
-    const { queue, retry } = context.options;
-    const [{ redelivered }, properties] = entry.delivery;
-    if (!redelivered && savedCount(queue, properties) === null) return this.enter(entry);
-    const failedBefore = entry.failures;
-    const past = (entry.past = this.unsettled.recall(entry, this.handover.type !== 'classic'));
-    // It has waited for a batch before, perhaps until the ack timeout.
-    entry.arrivedAt -= Math.max((context.options.batch?.wait ?? 0) * 1000 - WINDOW_WAIT, 0);
-    if (past.cutRuns && entry.failures > failedBefore && entry.failures >= retry.attempts) {
-      this.refuse(entry, new DoNotRetry("Its last attempt outlasted the broker's ack timeout"));
-    } else if (context.inPlace) {
-      const isOver = (past.cutRuns ?? 0) >= thresholds.max || past.charged >= thresholds.last;
-      if (isOver) this.refuseSuspect(entry);
-      else this.enter(entry);
-    } else if (past.count >= thresholds.max) {
-      // What comes back along with a message that is being parked is innocent of that count.
-      const isAlong = this.isBehind(entry, (count) => count >= thresholds.max);
-      if (isAlong && past.charged > 0 && past.charged < thresholds.last) this.moveAside(entry);
-      else this.refuseSuspect(entry);
-      // The broker's count only grows, so a copy also leaves behind what it charged for our returns.
-    } else if (past.isUnsaved || (past.cutRuns !== null && past.charged >= thresholds.rescue)) {
-      this.holdFor(this.afterCopy(entry, this.recounts.save(entry, past.count)));
-    } else this.enter(entry);
-  }
-
-  private enter(entry: Entry): void {
-    const { options, inPlace } = this.context;
-    if (this.isSuspect(entry)) {
-      const isFirst = inPlace && !this.isBehind(entry, (count) => count >= this.thresholds.suspect);
-      if (isFirst) this.firstSuspect = entry;
-      entry.mode = 'alone';
-      if (this.suspect !== null && this.isAtRisk(entry)) this.moveAside(entry);
-      else this.scheduler.add(entry);
-    } else if (options.decode ?? options.schema ?? options.order_by) {
-      inCleanContext(this.check, entry);
-    } else this.admit(entry);
+  enter(entry: Entry): void {
+    const { decode, schema, order_by } = this.context.options;
+    if (decode ?? schema ?? order_by) inCleanContext(this.check, entry);
+    else this.admit(entry);
   }
 
   private admit(entry: Entry): void {
@@ -384,7 +277,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
   }
 
   /** Deals with a message that has failed before it could reach the handler. */
-  private refuse(entry: Entry, error: unknown): void {
+  refuse(entry: Entry, error: unknown): void {
     const { options, inPlace } = this.context;
     const failure = new Failure(entry, error);
     try {
@@ -402,81 +295,14 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
     this.follow(isFinal ? this.failures.park(failure) : retry());
   }
 
-  private refuseSuspect(entry: Entry): void {
-    const { count, charged, cutRuns } = entry.past as Past;
-    const times = Math.max(count, charged);
-    const reason = `The message was redelivered ${times} times, so it may be killing its consumers`;
-    // This process has outlived its last run, which a flapping connection may have cut short.
-    this.refuse(entry, cutRuns === null ? new DoNotRetry(reason) : new Error(reason));
-  }
-
-  /** Whether an earlier delivery is held whose count `matches`. */
-  private isBehind(entry: Entry, matches: (count: number) => boolean): boolean {
-    return this.unsettled.some(({ tag, past }) => tag < entry.tag && !!past && matches(past.count));
-  }
-
-  private isSuspect({ past }: Entry): boolean {
-    return past !== null && past.count >= this.thresholds.suspect;
-  }
-
-  /** Whether it must get out of a suspect's way, or would reach the limit along with that one. */
-  private isAtRisk({ past }: Entry): boolean {
-    return !this.context.inPlace && past !== null && past.count >= this.thresholds.rescue;
-  }
-
-  /** It loses most of a count that it has shared with the suspect. A higher one it has earned itself. */
-  private moveAside(entry: Entry): void {
-    const { suspect, rescue, max } = this.thresholds;
-    const { count } = entry.past as Past;
-    const isOwn = count < max && count > (this.suspect?.first.past?.count ?? Infinity);
-    const kept = isOwn ? count : Math.max(Math.min(suspect, rescue - 1), 0);
-    const move = this.afterCopy(entry, this.recounts.rescue(entry, kept)).finally(() =>
-      this.moves.delete(move),
-    );
-    this.moves.add(move);
-    this.follow(move);
-  }
-
-  /** Secures the ack of a message that has been copied. If the copy fails, the message stays. */
-  private async afterCopy(entry: Entry, copy: Promise<boolean>): Promise<void> {
-    if (await copy) return this.roundTrip(entry);
-    if (entry.signal.aborted) return entry.giveBack();
-    if (!this.isSuspect(entry)) return this.enter(entry);
-    entry.mode = 'alone';
-    this.scheduler.add(entry);
-  }
-
-  /** After a round trip, the broker has the acks so far. */
-  private roundTrip({ channel }: Entry): Promise<void> {
-    const { prefetch, signal } = this.context;
-    return channel.basic_qos({ prefetch_count: prefetch, signal }).catch(ignore);
-  }
-
-  /** The broker's counts of all that is held, if it would send no more. */
-  private get fullWindow(): number[] | null {
-    const { entries } = this.unsettled;
-    if (entries.size < this.context.prefetch) return null;
-    return [...entries].map(({ past }) => past?.charged ?? 0);
-  }
-
-  /** Secures all other work, in case this message kills the process, and only then runs it. */
+  /** Runs a suspect, once its crash would cost no other message anything. */
   private async runAlone(attempt: Attempt): Promise<void> {
-    const { context, failures, scheduler, thresholds } = this;
+    const { context, suspects } = this;
     const entry = attempt.first;
-    const { signal } = entry;
-    const { count, cutRuns } = entry.past as Past;
-    const isAccused = entry === this.firstSuspect && cutRuns === null && count >= thresholds.max;
-    this.firstSuspect = entry === this.firstSuspect ? null : this.firstSuspect;
-    this.suspect = attempt;
-    for (const other of scheduler.remove((one) => this.isAtRisk(one))) this.moveAside(other);
-    await this.roundTrip(entry);
-    if (isAccused || this.isAtRisk(entry)) await failures.wait(WINDOW_WAIT, signal);
-    const copies = [...failures.copies, ...this.moves];
-    if (copies.length > 0) await Promise.all(copies).then(() => this.roundTrip(entry));
+    const isGuilty = await suspects.prepare(entry);
     if (this.giveUpTurn(attempt)) return;
-    if (isAccused && thresholds.blamesFirst(count, this.fullWindow)) {
-      this.refuseSuspect(entry);
-      // The next suspect waits for this copy, as for any other.
+    if (isGuilty) {
+      suspects.refuse(entry);
       return this.finish(attempt);
     }
     try {
@@ -578,7 +404,7 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
 
   private finish(attempt: Attempt, hasSlot = true): void {
     attempt.end();
-    if (this.suspect === attempt) this.suspect = null;
+    this.suspects.finished(attempt.first);
     if (hasSlot) this.runner.release();
     this.scheduler.releaseKeys(attempt.entries);
     this.active--;
@@ -586,13 +412,13 @@ export class Pipeline implements Receiver, Holder, Policy<Entry[]>, Handler<Atte
   }
 
   /** Starts no handler until `step` is over. A handler might kill the process in the middle of it. */
-  private holdFor(step: Promise<void>): void {
+  holdFor(step: Promise<void>): void {
     this.holds++;
     this.follow(step.finally(() => this.holds--));
   }
 
   /** Counts work that holds no slot, so that a drain waits for it. */
-  private follow(work: Promise<unknown>): void {
+  follow(work: Promise<unknown>): void {
     this.active++;
     void work.finally(() => {
       this.active--;

@@ -6,8 +6,8 @@ import { Process, type Network } from './process.js';
 import { ACK_TIMEOUT, QUEUE, RESULTS, type Scenario } from './scenario.js';
 import { Timekeeper } from './timekeeper.js';
 
-/** No message of a `Consumer` should run more often than this. */
-const MOST_RUNS = 40;
+/** No message of a `Consumer` should run more often than this, its duplicates included. */
+const MOST_RUNS = 100;
 
 /** What a handler throws by itself. */
 class HandlerError extends Error {}
