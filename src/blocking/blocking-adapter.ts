@@ -12,7 +12,7 @@ import type { Failure, Waiter } from '../base/waiter.js';
 import { Call, type Adapter } from '../client/adapter.js';
 import type { Binder, Checks, Limits, WaitingSignature } from '../client/calls.js';
 import { ConnectionDriver, type DriverOptions } from '../client/driver.js';
-import { isExiting } from '../client/exit-hook.js';
+import { isExiting, keepExitHookLast } from '../client/exit-hook.js';
 import type { CredentialsProvider } from '../parameters/credentials.js';
 import type { SessionChannel } from '../session/channel.js';
 import { ThreadTransport } from '../transport/io-thread/thread-transport.js';
@@ -143,6 +143,7 @@ export class BlockingAdapter
 
   /** Does the I/O that needs no waiting, as a call begins. */
   catchUp(): void {
+    keepExitHookLast();
     noteCall(this.step(false));
   }
 

@@ -2,6 +2,7 @@ import { ReentrancyError } from '../base/exceptions.js';
 import { Fifo } from '../base/fifo.js';
 import { TimerQueue } from '../base/timer-queue.js';
 import type { Session } from '../session/session.js';
+import { keepExitHookLast } from '../client/exit-hook.js';
 import { beginWait, runListener } from './user-code.js';
 
 /** Something that has happened, and waits for a pumping call. */
@@ -68,6 +69,7 @@ export class Dispatcher {
       isOver(ran) ||
       (!isNested && (events.length > 0 || timers.deadline <= io.now()));
 
+    keepExitHookLast();
     do {
       beginWait();
       const wantsMessages =

@@ -1,6 +1,7 @@
 /** Flushes connections when the process exits, and keeps it from losing messages in silence. */
 import { writeSync } from 'node:fs';
 import { KeyboardInterrupt } from '../base/keyboard-interrupt.js';
+import { endOfTick } from '../base/timers.js';
 import type { ExitCheck } from './platform.js';
 
 /** The exit code that shells report for death by SIGINT. */
@@ -10,6 +11,9 @@ const checks = new Set<ExitCheck>();
 let afterClosing: (() => void) | undefined;
 let isInstalled = false;
 let hasBegun = false;
+/** Whether an 'exit' listener has been added behind ours. */
+let isOvertaken = false;
+const knownListeners = new WeakSet<object>();
 /** Whether the event loop has run empty, as opposed to the program calling `process.exit()`. */
 let ranOutOfWork = false;
 
@@ -35,13 +39,29 @@ export function isExiting(): boolean {
 function install(): void {
   if (isInstalled) return;
   isInstalled = true;
-  process.on('exit', closeAll);
+  process.on('exit', closeAll).on('newListener', noteListener);
   process.on('uncaughtExceptionMonitor', noteUncaught);
   process.on('beforeExit', () => {
     ranOutOfWork = true;
-    // Goes behind the program's own 'exit' listeners, which may still want to publish.
-    process.off('exit', closeAll).on('exit', closeAll);
+    keepExitHookLast();
   });
+}
+
+/** Moves behind the program's own 'exit' listeners, which may still want to publish. */
+export function keepExitHookLast(): void {
+  if (!isOvertaken) return;
+  isOvertaken = false;
+  process.off('exit', closeAll).on('exit', closeAll);
+}
+
+/** Node tells of a listener before it adds it, so moving has to wait for the next call or tick. */
+function noteListener(event: string | symbol, listener: object): void {
+  if (event !== 'exit' || listener === closeAll) return;
+  isOvertaken = true;
+  // Another version of the library moves its hook too, and the two would pass each other for ever.
+  if (knownListeners.has(listener)) return;
+  knownListeners.add(listener);
+  endOfTick(keepExitHookLast);
 }
 
 /** As in Python, an uncaught `KeyboardInterrupt` has the exit code of Ctrl+C, where Node's is 1. */

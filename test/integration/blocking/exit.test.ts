@@ -110,6 +110,7 @@ describe.concurrent("a program's own exit listener", () => {
     ['added before connecting', listen() + open()],
     ['added last of all', open() + listen()],
     ['added before connecting, at process.exit()', `${listen()} ${open()} process.exit();`],
+    ['before process.exit()', `${open()} ${listen()} connection.sleep(0); process.exit();`],
     [
       'taken off and added again',
       `${open()} ${listen()} await new Promise(setImmediate);
