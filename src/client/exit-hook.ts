@@ -19,7 +19,7 @@ let ranOutOfWork = false;
 
 /** Has `check` run at exit. Returns the function that takes that back. */
 export function watchExit(check: ExitCheck): () => void {
-  install();
+  installExitHook();
   for (const other of checks) if (other.isOver()) checks.delete(other);
   checks.add(check);
   return () => void checks.delete(check);
@@ -27,7 +27,7 @@ export function watchExit(check: ExitCheck): () => void {
 
 /** Has `run` called at exit, once the connections are closed. */
 export function afterExitHook(run: () => void): void {
-  install();
+  installExitHook();
   afterClosing = run;
 }
 
@@ -36,7 +36,8 @@ export function isExiting(): boolean {
   return hasBegun;
 }
 
-function install(): void {
+/** Needed without a connection too, for the exit code after Ctrl+C. */
+export function installExitHook(): void {
   if (isInstalled) return;
   isInstalled = true;
   process.on('exit', closeAll).on('newListener', noteListener);

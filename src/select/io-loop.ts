@@ -8,6 +8,7 @@ import { defineOldMethods } from '../base/old-spellings.js';
 import { clearTimer, nextTurn, setTimer, type Timer } from '../base/timers.js';
 import type { CallbackArgument } from '../client/calls.js';
 import type { AddTimeout } from '../client/connection-timers.js';
+import { installExitHook } from '../client/exit-hook.js';
 
 /** A timer from {@link IOLoop.call_later}. */
 export interface IOLoopTimer {
@@ -167,6 +168,7 @@ export class IOLoop {
   /** As in Python, a signal handler of the program's takes the place of `KeyboardInterrupt`. */
   static readonly #interrupt = (): void => {
     if (process.listenerCount('SIGINT') > 1) return;
+    installExitHook();
     for (const loop of IOLoop.#running) loop.#end()?.reject(new KeyboardInterrupt());
   };
 

@@ -23,6 +23,12 @@ describe.concurrent('an uncaught KeyboardInterrupt', () => {
   test.for([
     ['SelectConnection', selecting(INTERRUPT)],
     [
+      'an IOLoop with no connection',
+      `const loop = new pika.IOLoop();
+       loop.call_soon(() => { ${INTERRUPT} });
+       await loop.start();`,
+    ],
+    [
       'connect()',
       `const connection = await pika.connect(url);
        const ctrl_c = new AbortController();
