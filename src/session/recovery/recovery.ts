@@ -78,12 +78,13 @@ export class Recovery {
   /** The same for a message, which names a queue as its destination or its `reply_to`. */
   holdsPublish(publication: Publication, channel: object): boolean {
     const { replay, topology } = this;
-    if (replay.pending.size === 0 && replay.dormant.size === 0) return false;
+    if (replay.pending.size + replay.dormant.size + replay.unbound.size === 0) return false;
     const { exchange, routingKey, properties } = publication;
     if (properties?.reply_to && this.holds(properties.reply_to, true)) return true;
     if (exchange === '') return this.holds(routingKey, true);
     return topology.bindingsFrom(exchange).some((binding) => {
       if (!isOfQueue(binding)) return false;
+      if (replay.unbound.has(binding)) return true;
       const isByKey = routingKey !== '' && routingKey === binding.routing_key;
       const isOwn = topology.queues.get(binding.queue)?.channel.deref() === channel;
       return replay.isDormant(binding.queue)

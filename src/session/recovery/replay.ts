@@ -57,6 +57,8 @@ export class Replay {
    * connection may have used such a queue up, so it comes back only if the program uses it again.
    */
   readonly dormant = new Map<string, QueueRecord>();
+  /** Bindings that a loss may well have removed with their queue, until their first try is over. */
+  readonly unbound = new Set<Binding>();
   /** Whether nothing but one request of the replay's is on the wire, so that a close is its doing. */
   isAlone = false;
 
@@ -71,6 +73,7 @@ export class Replay {
   *all(): Generator<Script[], void> {
     const { topology, dormant } = this;
     this.pending.clear();
+    this.unbound.clear();
     topology.expire();
     for (const name of dormant.keys()) if (!this.isDormant(name)) dormant.delete(name);
     let isChecked = false;
@@ -79,13 +82,15 @@ export class Replay {
     yield [...topology.exchanges.keys()].map((name) => this.exchange(name));
     const queues = [...topology.queues.values()].filter(({ name }) => !this.isDormant(name));
     yield queues.map((record) => {
-      const { durable, exclusive, auto_delete } = record.declare;
-      const holdsCalls = !durable || exclusive || auto_delete;
+      const holdsCalls = isTransient(record);
       const entry = { error: null, holdsCalls, lacksBindings: false, waiters: [] };
       this.pending.set(record.name, entry);
-      return this.queue(record, !exclusive, entry);
+      return this.queue(record, !record.declare.exclusive, entry);
     });
-    yield [...topology.bindings.values()].map((binding) => this.binding(binding));
+    for (const { name } of queues.filter(isTransient)) {
+      for (const binding of topology.bindingsOf('queue', name)) this.unbound.add(binding);
+    }
+    yield [...topology.bindings.values()].map((binding) => this.firstBinding(binding));
   }
 
   isDormant(queue: string): boolean {
@@ -183,6 +188,11 @@ export class Replay {
     this.pending.delete(name);
     for (const waiter of entry.waiters) waiter();
     this.host.advanceChannels();
+  }
+
+  private *firstBinding(binding: Binding): Script {
+    yield* this.binding(binding);
+    if (this.unbound.delete(binding)) this.host.advanceChannels();
   }
 
   /** A binding to a pending queue is left until that queue `isBack`. */
@@ -305,6 +315,11 @@ export class Replay {
   private inBackground(script: () => Script): void {
     this.host.run(script, () => undefined);
   }
+}
+
+/** Whether a queue may end with its connection, its consumers or its broker. */
+function isTransient({ declare }: QueueRecord): boolean {
+  return !declare.durable || declare.exclusive || declare.auto_delete;
 }
 
 /** Whether a request has failed on a connection that goes on. */
