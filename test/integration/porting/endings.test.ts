@@ -24,7 +24,7 @@ describe.concurrent('an uncaught KeyboardInterrupt', () => {
     ['SelectConnection', selecting(INTERRUPT)],
     [
       'an IOLoop with no connection',
-      `const loop = new pika.IOLoop();
+      `const loop = new pika.adapters.IOLoop();
        loop.call_soon(() => { ${INTERRUPT} });
        await loop.start();`,
     ],
