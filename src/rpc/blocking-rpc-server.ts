@@ -6,6 +6,7 @@ import { BlockingConnection, type BlockingChannel } from '../blocking/blocking-c
 import { checkSynchronous, refusePromise } from '../blocking/user-code.js';
 import type { BasicProperties } from '../codec/properties.js';
 import { discard, ensureQueue, isCurable } from '../service/channels.js';
+import { ResubscribePauses } from '../service/resubscribe-pauses.js';
 import type { SchemaOutput } from '../service/schema.js';
 import { runBlocking } from '../service/steps.js';
 import { blockingSchema } from './blocking-schema.js';
@@ -70,6 +71,7 @@ export class BlockingRpcServer<Data = unknown> implements Disposable {
    * `ConsumerCancelled` if its queue is deleted, and the error of a connection that is lost.
    */
   serve_forever(): void {
+    const pauses = new ResubscribePauses();
     while (!this.#isClosed) {
       try {
         this.#channel.start_consuming();
@@ -78,6 +80,8 @@ export class BlockingRpcServer<Data = unknown> implements Disposable {
         const isOwn = !this.#isClosed && this.#channel.consumer_tags.length === 0;
         if (!isOwn || !isCurable(error)) throw error;
         discard(this.#channel);
+        this.#connection.sleep(pauses.next() / 1000);
+        if (this.#isClosed || this.#connection.is_closed) return;
         this.#channel = this.#subscribe();
         continue;
       }

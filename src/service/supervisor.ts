@@ -1,7 +1,7 @@
 /** What `Consumer` and `RpcServer` share: a queue, a channel of their own, and how both start and end. */
 import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js';
 import { DEFAULT_TIMEOUT } from '../async/deadlines.js';
-import { watchLimits } from '../base/abort.js';
+import { wait, watchLimits } from '../base/abort.js';
 import { AMQPError, CallTimeout, ChannelClosedByBroker } from '../base/exceptions.js';
 import { isA } from '../base/safely.js';
 import { ignore } from '../base/waiter.js';
@@ -11,6 +11,7 @@ import { discard, isCurable } from './channels.js';
 import { countdown } from './countdown.js';
 import { Declarer } from './declarer.js';
 import type { QueueOptions } from './queue-keywords.js';
+import { ResubscribePauses } from './resubscribe-pauses.js';
 
 /** The service whose consumer a supervisor keeps subscribed. */
 export interface Subscriber {
@@ -41,6 +42,7 @@ export class Supervisor {
   private failure: { error: unknown } | null = null;
   private finish!: () => void;
   private readonly declarer: Declarer;
+  private readonly pauses = new ResubscribePauses();
   private hasStarted = false;
   /** Set while it tries again and again to subscribe. */
   private trying: Promise<void> | null = null;
@@ -104,7 +106,7 @@ export class Supervisor {
   }
 
   /** Subscribes as soon as the broker, and what other services declare, are there. */
-  private keepSubscribing(): Promise<void> {
+  private keepSubscribing(pause = 0): Promise<void> {
     const { signal } = this.closing;
     const isWanted = (): boolean => !this.subscriber.isPaused?.();
     const attempt = async (): Promise<void> => {
@@ -112,8 +114,8 @@ export class Supervisor {
       await this.inTurn(() => this.subscribe(() => ({ timeout: Infinity, signal }), isWanted));
       this.hasStarted = true;
     };
-    return (this.trying = this.declarer
-      .keepTrying(attempt, signal)
+    const keepTrying = (): Promise<void> => this.declarer.keepTrying(attempt, signal);
+    return (this.trying = (pause > 0 ? wait(pause, signal).then(keepTrying) : keepTrying())
       .catch(this.giveUp)
       .finally(() => (this.trying = null)));
   }
@@ -215,7 +217,7 @@ export class Supervisor {
         if (!isCurable(error)) return this.fail(error);
         this.state = { name: 'idle', channel: null };
         discard(state.channel);
-        void this.keepSubscribing();
+        void this.keepSubscribing(this.pauses.next());
       },
     );
   }
