@@ -29,6 +29,8 @@ const FOR_HELPERS = {
   protocol: [
     'DIRECT_REPLY_TO',
     'hasCode',
+    'isAckTimeout',
+    'isLocked',
     'isMissing',
     'isProvoked',
     'isRecoverable',

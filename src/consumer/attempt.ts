@@ -8,13 +8,12 @@ import { Message, type Received } from './message.js';
 import type { Past } from './redeliveries.js';
 import type { Timed } from './running-handlers.js';
 import type { Schedulable } from './scheduler.js';
-import type { Unsettled } from './unsettled.js';
 
 /** What the entries of one consumer share. */
 export interface EntryHost {
   /** Set for a stream, which delivers nothing again: its messages are of use until this aborts. */
   readonly streamSignal: AbortSignal | null;
-  readonly unsettled: Unsettled;
+  readonly unsettled: { readonly entries: Set<Entry>; returned(entry: Entry): void };
   /** The broker has just taken an entry back. */
   readonly takenBack: () => void;
 }

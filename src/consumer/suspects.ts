@@ -7,7 +7,7 @@ import type { Handover } from './handover.js';
 import { Recounts, savedCount } from './recount.js';
 import { claimsCount, type Past, type Thresholds } from './redeliveries.js';
 import type { Scheduler } from './scheduler.js';
-import type { Unsettled } from './unsettled.js';
+import { areTwins, type Unsettled } from './unsettled.js';
 
 /** Milliseconds in which the rest of a window arrives. A cluster delivers it one by one. */
 const WINDOW_WAIT = 100;
@@ -56,7 +56,8 @@ export class Suspects {
     const { count, cutRuns } = entry.past as Past;
     const isAccused = entry === this.firstSuspect && cutRuns === null && count >= thresholds.max;
     this.suspect = entry;
-    for (const other of scheduler.remove((one) => this.isAtRisk(one))) this.moveAside(other, count);
+    for (const other of scheduler.remove((one) => this.needsRescue(one)))
+      this.moveAside(other, count);
     await this.roundTrip(entry);
     if (isAccused || this.isAtRisk(entry)) await failures.wait(WINDOW_WAIT, entry.signal);
     const copies = [...failures.copies, ...this.moves];
@@ -111,7 +112,7 @@ export class Suspects {
       else this.enter(entry);
     } else if (past.count >= thresholds.max) {
       // What comes back along with a message that is being parked is innocent of that count.
-      const isAlong = this.isBehind(entry, (count) => count >= thresholds.max);
+      const isAlong = this.isBehind(entry, thresholds.max);
       if (isAlong && past.charged > 0 && past.charged < thresholds.last) this.moveAside(entry);
       else this.refuse(entry);
       // The broker's count only grows, so a copy also leaves behind what it charged for our returns.
@@ -123,23 +124,28 @@ export class Suspects {
   private enter(entry: Entry): void {
     const { context, scheduler, thresholds } = this.parts;
     if (!this.isSuspect(entry)) return this.parts.enter(entry);
-    const isFirst =
-      context.inPlace && !this.isBehind(entry, (count) => count >= thresholds.suspect);
+    const isFirst = context.inPlace && !this.isBehind(entry, thresholds.suspect);
     if (isFirst) this.firstSuspect = entry;
     entry.mode = 'alone';
-    if (this.suspect !== null && this.isAtRisk(entry)) this.moveAside(entry);
+    if (this.needsRescue(entry)) this.moveAside(entry);
     else scheduler.add(entry);
   }
 
-  /** Whether an earlier delivery is held whose count `matches`. */
-  private isBehind(entry: Entry, matches: (count: number) => boolean): boolean {
+  /** Whether an earlier delivery is held whose count is `least` or more. */
+  private isBehind(entry: Entry, least: number): boolean {
     return this.parts.unsettled.some(
-      ({ tag, past }) => tag < entry.tag && !!past && matches(past.count),
+      ({ tag, past }) => tag < entry.tag && !!past && past.count >= least,
     );
   }
 
   private isSuspect({ past }: Entry): boolean {
     return past !== null && past.count >= this.parts.thresholds.suspect;
+  }
+
+  /** A suspect's twin stays, to be parked with it. Twins that cleared each other's counts would multiply. */
+  private needsRescue(entry: Entry): boolean {
+    const { suspect } = this;
+    return suspect !== null && this.isAtRisk(entry) && !areTwins(entry.delivery, suspect.delivery);
   }
 
   /** Whether it must get out of a suspect's way, or would reach the limit along with that one. */

@@ -15,6 +15,8 @@ const NEVER_STARTED: Note = { count: 0, isUnsaved: false, cutRuns: 0, failures: 
 const SPARE_NOTES = 1000;
 /** How many bytes at each end of a body tell it from others. */
 const SAMPLE = 4096;
+/** The headers that the broker or a copy has added. */
+const BOOKKEEPING = /^x-(pika-|delivery-count|acquired-count|death|first-death|last-death)/;
 /** Milliseconds within which deliveries are taken to have reached the ack timeout together. */
 const TOGETHER = 100;
 
@@ -100,6 +102,17 @@ export class Unsettled {
     if (same?.length === 1) this.notes.delete(key);
     return same?.shift();
   }
+}
+
+/** Whether two deliveries look like one message, which a copy whose confirm was lost has doubled. */
+export function areTwins(one: Delivery, other: Delivery): boolean {
+  const plain = (_: string, value: unknown): unknown =>
+    typeof value === 'bigint' ? `${value}` : value;
+  const label = ([{ routing_key }, { correlation_id, type, headers }]: Delivery): string => {
+    const own = Object.entries(headers ?? {}).filter(([name]) => !BOOKKEEPING.test(name));
+    return JSON.stringify([routing_key, correlation_id, type, own], plain);
+  };
+  return fingerprint(one) === fingerprint(other) && label(one) === label(other);
 }
 
 /** AMQP gives a message no identity that outlasts a delivery. This stands in for one, with FNV-1a. */
