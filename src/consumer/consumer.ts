@@ -71,6 +71,8 @@ export class Consumer implements AsyncDisposable {
   #asking: Promise<void> | null = null;
   /** The offset of a stream's latest message. */
   #offset: number | null = null;
+  /** Where a stream began that only its first message showed to be one. */
+  #firstOffset: number | null = null;
   #lastDelivery: { readonly at: number; readonly time: number } | null = null;
   /** The latest step of a pause. */
   #pausing: Promise<void> | undefined;
@@ -217,8 +219,8 @@ export class Consumer implements AsyncDisposable {
       this.#isKindKnown = channel.internals.readsStream({ queue, arguments: table });
       this.#context.isStream = this.#isKindKnown;
       this.#context.isTemporary = channel.internals.isTemporary(queue);
-      this.#context.prefetch = prefetchOf(this.#options, this.#isKindKnown);
     } else if (this.#offset !== null) await this.#askKind(limits());
+    this.#context.prefetch = prefetchOf(this.#options, this.#context.isStream);
     const pipeline = this.#pipeline;
     if (this.#connection.isShuttingDown) pipeline.stop();
     const { isStream, prefetch } = this.#context;
@@ -233,13 +235,19 @@ export class Consumer implements AsyncDisposable {
     }
     // After a pause, a stream sends its latest message again.
     const resumesAt = this.#offset;
-    const position = resumesAt ?? table?.[STREAM_OFFSET] ?? 'next';
+    const position = resumesAt ?? this.#firstOffset ?? table?.[STREAM_OFFSET] ?? 'next';
+    let isReplaced = false;
     const receive: Receive = (delivery, kind) => {
+      if (isReplaced) return;
       if (!this.#isKindKnown) {
         this.#context.isStream = !kind.mayRequeue;
         this.#isKindKnown = kind.isStream || kind.mayRequeue;
       }
       const offset = this.#context.isStream ? (delivery[1].headers?.[STREAM_OFFSET] ?? null) : null;
+      if (offset !== null && this.#offset === null && kind.isStream) {
+        isReplaced = prefetch < prefetchOf(this.#options, true);
+        if (isReplaced) return this.#subscribeAnew(offset);
+      }
       this.#offset = offset;
       if (offset !== null && offset === resumesAt) channel.basic_ack(delivery[0].delivery_tag);
       else pipeline.receive(channel, delivery);
@@ -252,6 +260,16 @@ export class Consumer implements AsyncDisposable {
       arguments: isStream ? { ...table, [STREAM_OFFSET]: position } : table,
       ...limits(),
     });
+  }
+
+  /** A live consumer's prefetch cannot change, so a stream gets its own by a second subscription. */
+  #subscribeAnew(offset: number): void {
+    const supervisor = this.#supervisor;
+    this.#firstOffset = offset;
+    supervisor
+      .release(() => Promise.resolve())
+      .then(() => supervisor.resume())
+      .catch(supervisor.fail);
   }
 
   async #askKind(limits: WaitKeywords): Promise<void> {

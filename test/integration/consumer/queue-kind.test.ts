@@ -23,6 +23,27 @@ describe.concurrent('a queue that others declared', () => {
     expect(await wire.sent('Channel.CloseOk')).toEqual([]);
   });
 
+  test.for([
+    [null, 100],
+    [3, 3],
+  ] as const)(
+    'a stream with prefetch %s holds %i, and skips nothing',
+    async ([prefetch, held], t) => {
+      const stage = setup(t);
+      const [queue, seen] = [await stage.queue(0, STREAM), [] as string[]];
+      const wire = await startFrameProxy(stage.url, t);
+      const { connection } = await stage.open({}, wire.url);
+      const { counted } = await consume(t, connection, queue, ({ body }) => seen.push(`${body}`), {
+        prefetch,
+      });
+      await stage.fill(queue, 150);
+      await counted({ acked: 150 });
+      expect(seen).toEqual(numbered(150));
+      const prefetches = (await wire.sent('Basic.Qos')).map((one) => one['prefetch_count']);
+      expect(Math.max(...prefetches)).toBe(held);
+    },
+  );
+
   test('a pause before any message lets go of an ordinary queue', async (t) => {
     const stage = setup(t);
     const queue = await stage.queue();
