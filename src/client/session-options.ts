@@ -40,6 +40,7 @@ export function sessionOptions(
         initialDelay: delays.initial_delay * 1000,
         maxDelay: delays.max_delay * 1000,
         outageTimeout: delays.outage_timeout * 1000,
+        stallTimeout: delays.stall_timeout * 1000,
       },
     },
     recovers: recovery !== null,

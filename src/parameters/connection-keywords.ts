@@ -160,6 +160,8 @@ export interface RecoveryOptions {
   max_delay?: number;
   /** Seconds that a blocking call waits for a recovery. Default 60. */
   outage_timeout?: number;
+  /** Seconds that a recovery waits for one request while the broker answers others. Default 1.5. */
+  stall_timeout?: number;
 }
 
 /** What applies where {@link RecoveryOptions} says nothing. */
@@ -168,6 +170,7 @@ export const DEFAULT_RECOVERY: Readonly<Required<RecoveryOptions>> = {
   initial_delay: 0.05,
   max_delay: 5,
   outage_timeout: 60,
+  stall_timeout: 1.5,
 };
 
 const CHECKS = new Map<string, Check<unknown>>([
@@ -175,6 +178,7 @@ const CHECKS = new Map<string, Check<unknown>>([
   ['initial_delay', positiveSeconds],
   ['max_delay', positiveSeconds],
   ['outage_timeout', seconds],
+  ['stall_timeout', positiveSeconds],
 ]);
 
 /** Checks the `recovery` parameter, and returns a copy. */

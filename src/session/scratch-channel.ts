@@ -34,6 +34,8 @@ export type Stages = Iterator<Script[], void>;
 
 /** What scratch channels need of their session. */
 export interface ScratchHost {
+  /** Milliseconds after which an unanswered request counts as stalled. */
+  readonly stallTimeout: number;
   spareNumber(): number | null;
   /** How many scratch channels may be open at once. */
   limit(): number;
@@ -88,7 +90,7 @@ export class ScratchChannels implements ScriptRunner {
     private readonly connection: ConnectionCore,
     private readonly host: ScratchHost,
   ) {
-    this.stalls = new StallWatch({
+    this.stalls = new StallWatch(host.stallTimeout, {
       after: (delay, run) => host.after(delay, run),
       ping: (answered) => this.ping(answered),
     });

@@ -27,7 +27,6 @@ import { QueueTypes } from './queue-types.js';
 import { Recovery } from './recovery/recovery.js';
 import { backOff, type RecoveryHost } from './recovery/retry.js';
 import { ScratchChannels, type Script, type Seen } from './scratch-channel.js';
-import { STALL_TIME } from './stall-watch.js';
 
 /** A connection that has logged in. */
 interface Connected {
@@ -273,7 +272,8 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
         core.close(method);
         // The broker answers only once every channel has ended, and a stalled one takes a minute.
         const closed = new ConnectionClosedByClient(reply_code, reply_text);
-        if (scratch.isBusy) this.after(STALL_TIME, () => this.abort(closed));
+        const { stallTimeout } = this.options.dialPlan.policy;
+        if (scratch.isBusy) this.after(stallTimeout, () => this.abort(closed));
       });
       for (const channel of [...this.channels]) {
         channel.close(new Channel.Close(reply_code, reply_text, 0, 0), channelClosed);
@@ -311,6 +311,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     this.dialer.loggedIn(core);
     const metChannelLimit = this.lastLoss !== null && isChannelLimit(this.lastLoss);
     const scratch = new ScratchChannels(core, {
+      stallTimeout: this.options.dialPlan.policy.stallTimeout,
       // Half of the free numbers stay free for the user.
       limit: () => (metChannelLimit ? 1 : (tuning.channelMax - this.channels.size) / 2),
       spareNumber: () => (this.now() < this.scratchBannedUntil ? null : this.numbers.spare()),

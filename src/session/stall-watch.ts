@@ -1,11 +1,7 @@
-/** Milliseconds between two looks. Looks are counted, not time, since this process may be frozen. */
-const LOOK_EVERY = 250;
 /** After this many looks at the same request, the broker is asked something else. */
 const LOOKS_BEFORE_PING = 4;
 /** Once it has answered that, the request gets this many looks more. */
 const LOOKS_AFTER_PING = 2;
-/** About how many milliseconds it takes to find that a request is stalled. */
-export const STALL_TIME = LOOK_EVERY * (LOOKS_BEFORE_PING + LOOKS_AFTER_PING);
 
 /** What the watch needs of its connection. */
 export interface StallHost {
@@ -31,9 +27,16 @@ interface Watched {
  */
 export class StallWatch {
   private readonly watched = new Set<Watched>();
+  /** Milliseconds between two looks. Looks are counted, not time, since this process may be frozen. */
+  private readonly interval: number;
   private isLooking = false;
 
-  constructor(private readonly host: StallHost) {}
+  constructor(
+    timeout: number,
+    private readonly host: StallHost,
+  ) {
+    this.interval = timeout / (LOOKS_BEFORE_PING + LOOKS_AFTER_PING);
+  }
 
   /** Calls `stalled` once, if any of the requests that `pending` returns over time stalls. */
   watch(pending: () => object | null, stalled: () => void): void {
@@ -44,7 +47,7 @@ export class StallWatch {
   private lookLater(): void {
     if (this.isLooking || this.watched.size === 0) return;
     this.isLooking = true;
-    this.host.after(LOOK_EVERY, () => {
+    this.host.after(this.interval, () => {
       this.isLooking = false;
       for (const one of [...this.watched]) this.look(one);
       this.pingIfDue();

@@ -14,7 +14,9 @@ const EVENTS = [
   'unblocked',
 ] as const;
 
-export const QUICK = { initial_delay: 0.01, max_delay: 0.1 };
+/** A busy broker can take seconds over one declaration, and `recovered` must still wait for it. */
+export const PATIENT = { stall_timeout: 60 };
+export const QUICK = { ...PATIENT, initial_delay: 0.01, max_delay: 0.1 };
 
 /** Without this, RabbitMQ 3.10 may neither cancel nor feed a consumer whose queue is quickly replaced. */
 export const ALWAYS_CANCELLED = { arguments: { 'x-cancel-on-ha-failover': true } };

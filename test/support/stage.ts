@@ -20,7 +20,7 @@ import type { Api } from './both-apis.js';
 import { createVhost, type TestVhost } from './broker.js';
 import { runScript } from './child.js';
 import { startFrameProxy } from './frame-proxy.js';
-import { Outage, QUICK } from './outage.js';
+import { Outage, PATIENT, QUICK } from './outage.js';
 
 export type Stage = ReturnType<typeof stageOf>;
 type Context = Pick<TestContext, 'onTestFinished' | 'expect'>;
@@ -125,7 +125,7 @@ function stageOf(url: string, context: Context, defaults: pika.ConnectKeywords) 
 
     async openThroughProxy(keywords: pika.ConnectKeywords = {}) {
       const proxy = await startProxy();
-      return { proxy, ...(await open(keywords, proxy.url)) };
+      return { proxy, ...(await open({ recovery: PATIENT, ...keywords }, proxy.url)) };
     },
 
     /**

@@ -1,5 +1,4 @@
 import { isFailedRequest, isProvoked } from '../../protocol/refusals.js';
-import { STALL_TIME } from '../stall-watch.js';
 import { backOff, type RecoveryHost, type RecoveryPolicy } from './retry.js';
 
 /** The longest hold-off, as a multiple of the policy's longest pause: a minute by default. */
@@ -36,7 +35,7 @@ export class Holdoffs {
   connectionEnded(subject: object, error: Error, mayBeChance = false): void {
     const { host, policy } = this;
     // While any other channel is stalled too, RabbitMQ drops the socket without saying why.
-    const wasStalled = host.now() - (this.triedAt.get(subject) ?? Infinity) > STALL_TIME;
+    const wasStalled = host.now() - (this.triedAt.get(subject) ?? Infinity) > policy.stallTimeout;
     if (!isFailedRequest(error) && (mayBeChance || !wasStalled)) return;
     const round = (this.bySubject.get(subject)?.round ?? (mayBeChance ? -2 : -1)) + 1;
     const longer = {

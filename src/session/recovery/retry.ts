@@ -12,6 +12,8 @@ export interface RecoveryPolicy {
   readonly maxDelay: number;
   /** How long a refused login is tried again. */
   readonly outageTimeout: number;
+  /** About how long it takes to find that a request is stalled. */
+  readonly stallTimeout: number;
 }
 
 /** Returns a delay that doubles with each round, with jitter so that clients do not act in step. */

@@ -6,7 +6,7 @@ import { frame, spec } from 'pika-ts/codec';
 import { describe, expect, test, type TestContext } from 'vitest';
 import { describeBothApis, takeAll } from '../../support/both-apis.js';
 import { consumeInto, FROM_FIRST, QUORUM, STREAM } from '../../support/guarantees.js';
-import { bodiesOf, QUICK } from '../../support/outage.js';
+import { bodiesOf, PATIENT, QUICK } from '../../support/outage.js';
 import {
   failureOf,
   gate,
@@ -507,7 +507,7 @@ describeBothApis((api) => {
 
   test('a consumer of an empty stream misses nothing while its channel reopens', async () => {
     const { channel, feed, until } = await setup().outage(api, {
-      recovery: { initial_delay: 0.3 },
+      recovery: { ...PATIENT, initial_delay: 0.3 },
     });
     const stream = uniqueName();
     await channel.queue_declare(stream, { durable: true, arguments: STREAM });

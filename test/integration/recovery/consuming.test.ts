@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import * as pika from 'pika-ts';
 import { describeBothApis, takeOne } from '../../support/both-apis.js';
-import { ALWAYS_CANCELLED, bodiesOf } from '../../support/outage.js';
+import { ALWAYS_CANCELLED, bodiesOf, PATIENT } from '../../support/outage.js';
 import { failureOf, uniqueName, useStage } from '../../support/stage.js';
 
 const setup = useStage();
@@ -128,7 +128,7 @@ describeBothApis((api) => {
 
   test('an auto-delete queue that went with its channel is declared again', async () => {
     const { channel, collect, until } = await setup().outage(api, {
-      recovery: { initial_delay: 0.2 },
+      recovery: { ...PATIENT, initial_delay: 0.2 },
     });
     const { queue } = (await channel.queue_declare('', { exclusive: true, auto_delete: true }))
       .method;

@@ -19,7 +19,7 @@ describe.for([
   const opening = (url: string) => `
     import * as pika from 'pika-ts';
     const [url, queue] = ${JSON.stringify([url, uniqueName()])};
-    const keywords = { recovery: { max_delay: 0.1 }, stack_timeout: 3600 };
+    const keywords = { recovery: { max_delay: 0.1, stall_timeout: 60 }, stack_timeout: 3600 };
     const connection = ${connect};
     const channel = await connection.channel();
     await channel.queue_declare(queue, { durable: true });`;

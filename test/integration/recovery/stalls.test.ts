@@ -1,7 +1,7 @@
 // The simulation has the times and the pauses. This has each API's own clock, and a real broker.
 import { expect, test } from 'vitest';
 import { describeBothApis } from '../../support/both-apis.js';
-import { bodiesOf } from '../../support/outage.js';
+import { bodiesOf, QUICK } from '../../support/outage.js';
 import { uniqueName, useStage } from '../../support/stage.js';
 
 const setup = useStage();
@@ -9,7 +9,7 @@ const setup = useStage();
 describeBothApis((api) => {
   test('a queue that gets no answer holds up no other, and its consumer comes back', async () => {
     const { wire, connection, channel, queue, events, until, collect, feed } =
-      await setup().wiretap(api);
+      await setup().wiretap(api, { recovery: { ...QUICK, stall_timeout: 1.5 } });
     const dead = uniqueName();
     await channel.queue_declare(dead, { durable: true });
     const late = await collect(dead, { auto_ack: true });

@@ -125,7 +125,13 @@ test("a WebSocket's URL holds neither credentials nor the query", () => {
 test('recoveryOf fills in the defaults', () => {
   const of = (recovery: ConnectionParameters['recovery'], byDefault: boolean) =>
     recoveryOf(new ConnectionParameters({ recovery }), byDefault);
-  const defaults = { republish: false, initial_delay: 0.05, max_delay: 5, outage_timeout: 60 };
+  const defaults = {
+    republish: false,
+    initial_delay: 0.05,
+    max_delay: 5,
+    outage_timeout: 60,
+    stall_timeout: 1.5,
+  };
   expect([of(null, false), of(false, true), of(null, true), of(true, false)]).toEqual([
     null,
     null,

@@ -8,8 +8,14 @@ import { World } from './world.js';
 
 const { Basic, Queue } = spec;
 
-export function connected(republish = false) {
-  const policy = { republish, initialDelay: 50, maxDelay: 1000, outageTimeout: 60_000 };
+export function connected(republish = false, stallTimeout = 1500) {
+  const policy = {
+    republish,
+    initialDelay: 50,
+    maxDelay: 1000,
+    outageTimeout: 60_000,
+    stallTimeout,
+  };
   const dialPlan = { hostCount: 1, attempts: 1, retryDelay: 0, policy };
   const options = {
     hosts: [SETTINGS],

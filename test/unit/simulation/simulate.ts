@@ -22,6 +22,7 @@ export function simulate(seed: number, trace: (line: string) => void = () => und
     initialDelay: 50,
     maxDelay: 1000,
     outageTimeout: 10_000,
+    stallTimeout: 1500,
   };
   const dialPlan = { hostCount: hosts.length, attempts: 1, retryDelay: 0, policy };
   const maxQueuedBytes = pick([4000, 2 ** 28], rng);

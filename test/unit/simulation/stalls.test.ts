@@ -19,8 +19,8 @@ const isOnDeadNode = (method: AMQPMethod) =>
   (method instanceof Queue.Declare || method instanceof Basic.Consume) &&
   method.queue.startsWith('dead');
 
-function cluster(republish = false) {
-  const scene = connected(republish);
+function cluster(republish = false, stallTimeout?: number) {
+  const scene = connected(republish, stallTimeout);
   const { world, broker, channel, session } = scene;
   const remote = () => world.link!.remote;
   return {
@@ -119,6 +119,15 @@ describe('queues whose node is down', () => {
     subscription!.channel.cancel(subscription!);
     world.calm(200);
     expect(consumersOf('q')).toBe(1);
+  });
+
+  test('hold the rest up for as long as stall_timeout says', () => {
+    const { world, session, ask, recoverWith, reports } = cluster(false, 12_000);
+    ask(durable('dead'));
+    recoverWith(isOnDeadNode, 11_000);
+    expect([session.state.kind === 'open', reports()]).toEqual([false, []]);
+    world.calm(5000);
+    expect([session.state.kind, reports().length]).toEqual(['open', 1]);
   });
 
   test('do not hold up close()', () => {
