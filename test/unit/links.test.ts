@@ -25,4 +25,4 @@ test('it names each link to a missing file or heading, and no other', async () =
     'docs/guide.md: chart.svg: no such file',
   ]);
   expect(exit).toMatchObject({ code: 1, stdout: 'Links: 6, broken: 3\n' });
-}, 120_000);
+});

@@ -10,7 +10,7 @@ beforeAll(async () => {
 afterAll(() => broker.stop());
 
 const run = (context: TestContext, source: string) => runProgram(context, source, broker.url);
-const PUBLISH = `channel.basic_publish('', 'nowhere', 'x')`;
+const PUBLISH = `channel.basic_publish('amq.direct', 'nowhere', 'x')`;
 /** More than the ring and the kernel's buffers hold. */
 const FLOOD = (keywords = '{}') =>
   `for (;;) channel.basic_publish('', 'nowhere', Buffer.alloc(2e6), ${keywords})`;

@@ -30,7 +30,7 @@ async function interrupt(worker: Child, output: string) {
   expect(await worker.exited).toMatchObject({ code: 0, stdout: output, stderr: '' });
 }
 
-test('each command prints what the page shows', { timeout: 180_000 }, async () => {
+test('each command prints what the page shows', async () => {
   const stage = setup();
   const folder = savePrograms();
   const commands = blocksOf('console').flatMap((block) => block.split(/^\$ /m).slice(1));

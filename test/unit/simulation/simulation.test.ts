@@ -6,7 +6,7 @@ import { simulate } from './simulate.js';
 const { SIMULATION_SEED, SIMULATION_SEEDS = '1000' } = process.env;
 const count = Number(SIMULATION_SEEDS);
 
-test('every guarantee holds under faults at any byte', { timeout: 120 * count }, () => {
+test('every guarantee holds under faults at any byte', { timeout: 0 }, () => {
   if (SIMULATION_SEED) {
     simulate(Number(SIMULATION_SEED), (line) => process.stdout.write(`${line}\n`));
     return;

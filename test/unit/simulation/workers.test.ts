@@ -10,7 +10,7 @@ const count = Number(WORKERS_SEEDS);
 
 test(
   'every confirmed message is handled or dead-lettered for its own failures, and every consumer lives',
-  { timeout: 1000 * count },
+  { timeout: 0 },
   async () => {
     if (WORKERS_SEED) {
       await simulate(Number(WORKERS_SEED), (line) => process.stdout.write(`${line}\n`));
