@@ -101,7 +101,8 @@ export class Suspects {
     ));
     // It has waited for a batch before, perhaps until the ack timeout.
     entry.arrivedAt -= Math.max((context.options.batch?.wait ?? 0) * 1000 - WINDOW_WAIT, 0);
-    if (past.cutRuns && entry.failures > failedBefore && entry.failures >= retry.attempts) {
+    const attempts = context.inPlace ? retry.attemptsInPlace : retry.attempts;
+    if (past.cutRuns && entry.failures > failedBefore && entry.failures >= attempts) {
       this.parts.refuse(
         entry,
         new DoNotRetry("Its last attempt outlasted the broker's ack timeout"),
