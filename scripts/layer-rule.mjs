@@ -31,6 +31,7 @@ const FOR_HELPERS = {
     'hasCode',
     'isAckTimeout',
     'isLocked',
+    'isGone',
     'isMissing',
     'isProvoked',
     'isRecoverable',
