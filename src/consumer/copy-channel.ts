@@ -34,6 +34,7 @@ export class CopyChannel {
   private calls = 0;
   private idleTimer: Timer | undefined = undefined;
   private secondRefusedAt = -Infinity;
+  private readonly confirming = new WeakSet<AsyncChannel>();
   private readonly ownRefusals = new WeakMap<AsyncChannel, { error: Error; at: number }>();
 
   private constructor(private readonly first: AsyncConnection) {
@@ -89,7 +90,8 @@ export class CopyChannel {
     const refusal = this.ownRefusals.get(own);
     if (refusal !== undefined && now() < refusal.at + REFUSAL_PAUSE) throw refusal.error;
     try {
-      await own.confirm_delivery({ timeout: Infinity });
+      if (!this.confirming.has(own)) await own.confirm_delivery({ timeout: Infinity });
+      this.confirming.add(own);
       return await use(own);
     } catch (error) {
       if (error instanceof ChannelClosedByBroker) this.ownRefusals.set(own, { error, at: now() });

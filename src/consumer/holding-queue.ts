@@ -7,10 +7,10 @@ import { wait } from '../base/abort.js';
 import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import { PRECONDITION_FAILED } from '../codec/spec.js';
-import { hasCode, isMissing, isTemporary } from '../protocol/refusals.js';
+import { hasCode, isGone, isTemporary } from '../protocol/refusals.js';
 import { isForbidden } from '../service/channels.js';
 import type { CopyChannel } from './copy-channel.js';
-import type { Destination } from './stored-format.js';
+import { SHORTEST_EXPIRATION, type Destination } from './stored-format.js';
 
 /** The fewest milliseconds between two renewals, or two looks for the queue. */
 const SHORTEST_INTERVAL = 250;
@@ -38,6 +38,10 @@ export class HoldingQueue {
     private readonly signal: AbortSignal,
   ) {}
 
+  private get interval(): number {
+    return Math.max(this.delay, SHORTEST_INTERVAL);
+  }
+
   private get hasCopies(): boolean {
     return this.latest !== null && now() < this.latest.dueAt;
   }
@@ -47,8 +51,7 @@ export class HoldingQueue {
    * each delay. Every copy then leaves within two delays of a renewal.
    */
   renew(own: AsyncChannel): Promise<void> {
-    const interval = Math.max(this.delay, SHORTEST_INTERVAL);
-    if (this.renewal === null || now() >= this.renewal.at + interval) {
+    if (this.renewal === null || now() >= this.renewal.at + this.interval) {
       this.renewal = { at: now(), done: this.declareAndGet(own) };
       this.renewal.done.catch(() => (this.renewal = null));
     }
@@ -87,26 +90,48 @@ export class HoldingQueue {
       await this.channel.alone(own, use);
     } catch (error) {
       if (isTemporary(error)) throw error;
-      if (isMissing(error)) this.foundMissing();
+      if (isGone(error)) this.foundMissing();
       else if (isForbidden(error) || hasCode(error, PRECONDITION_FAILED)) this.refused.add(request);
       else throw error;
     }
   }
 
   private async watch(): Promise<void> {
-    const { queue } = this.destination;
     this.isWatching = true;
     for (let copy = this.latest; copy !== null; copy = this.latest) {
-      await wait(Math.max(copy.dueAt - now(), SHORTEST_INTERVAL), this.signal);
-      if (this.signal.aborted || this.refused.has('get')) break;
-      await this.channel
-        .alone(copy.own, (channel) => channel.queue_declare({ queue, passive: true, ...NO_LIMIT }))
-        .then(ignore, (error: unknown) => {
-          if (isMissing(error) && !isTemporary(error)) this.foundMissing(copy);
-        });
+      await this.follow(copy).catch(ignore);
       if (this.latest === copy) this.latest = null;
     }
     this.isWatching = false;
+  }
+
+  /**
+   * Looks for the queue when `copy` is due. A copy that reached a new queue before its TTL applied stays
+   * until its own expiration, and holds up the rest. So while messages are late, it renews the queue.
+   */
+  private async follow(copy: HeldCopy): Promise<void> {
+    const lateUntil = copy.dueAt - this.delay + SHORTEST_EXPIRATION;
+    let left = await this.countAfter(Math.max(copy.dueAt - now(), SHORTEST_INTERVAL), copy);
+    while (left > 0 && this.latest === copy && now() < lateUntil) {
+      left = await this.countAfter(this.interval, copy);
+      if (left > 0) await this.renew(copy.own);
+    }
+  }
+
+  /** Returns how many messages the queue has after `milliseconds`. */
+  private async countAfter(milliseconds: number, copy: HeldCopy): Promise<number> {
+    const { queue } = this.destination;
+    await wait(milliseconds, this.signal);
+    if (this.signal.aborted || this.refused.has('get')) return 0;
+    try {
+      const { method } = await this.channel.alone(copy.own, (channel) =>
+        channel.queue_declare({ queue, passive: true, ...NO_LIMIT }),
+      );
+      return method.message_count;
+    } catch (error) {
+      if (isGone(error)) this.foundMissing(copy);
+      return 0;
+    }
   }
 }
 

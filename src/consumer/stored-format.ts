@@ -22,7 +22,7 @@ const RENAMED = { CC: 'x-pika-cc', BCC: 'x-pika-bcc', 'x-stream-offset': 'x-pika
 const LEFT_OUT = /^x-((delivery|acquired)-count|death|(first|last)-death-(queue|reason|exchange))$/;
 
 /** In milliseconds. A copy that expired before its queue's arguments applied would be dropped. */
-const SHORTEST_EXPIRATION = 10_000;
+export const SHORTEST_EXPIRATION = 10_000;
 const INT32_MAX = 2 ** 31 - 1;
 const PERSISTENT = 2;
 
