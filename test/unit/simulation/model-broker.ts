@@ -1,5 +1,11 @@
 // The state of a broker that connections share: exchanges, queues, bindings and messages.
-import { BasicProperties, type AMQPMethod, type FieldTable } from '../../../src/codec/index.js';
+import {
+  BasicProperties,
+  type AMQPMethod,
+  type FieldTable,
+  type spec,
+} from '../../../src/codec/index.js';
+import type { ModelConnection } from './model-connection.js';
 import { ModelQueue, type Message, type Subscription } from './model-queue.js';
 
 /** Closes a channel. */
@@ -74,6 +80,9 @@ export class ModelBroker {
   absence = ABSENCES[0]!;
   /** Which methods get no answer for now, and block their channel. */
   stalls: (method: AMQPMethod) => boolean = () => false;
+  /** Returns the close with which a method ends its whole connection, if it does. */
+  closesOver: (method: AMQPMethod, connection: ModelConnection) => spec.Connection.Close | null =
+    () => null;
   /** Conditions that pass. */
   readonly trouble = { alarm: false, loginsRefused: false, channelLimit: false };
   now = 0;

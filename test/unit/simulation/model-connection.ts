@@ -115,7 +115,11 @@ export class ModelConnection {
     if (received instanceof frame.ProtocolHeader) {
       this.send(
         0,
-        new Connection.Start(0, 9, { product: 'RabbitMQ', version: this.broker.version }),
+        new Connection.Start(0, 9, {
+          product: 'RabbitMQ',
+          version: this.broker.version,
+          capabilities: { publisher_confirms: true, 'basic.nack': true },
+        }),
       );
     } else if (received instanceof frame.Method) {
       const { channel_number: channel, method } = received;
@@ -162,6 +166,8 @@ export class ModelConnection {
     assert(this.isOpen, `${method.NAME} came before the handshake was done`);
     if (!this.stalled.has(number) && this.broker.stalls(method)) this.stalled.set(number, []);
     if (this.stalled.get(number)?.push([method, content])) return;
+    const close = this.broker.closesOver(method, this);
+    if (close !== null) return this.refuse(close);
     if (method instanceof Channel.Open) {
       assert(!channel, `Channel ${number} was opened twice`);
       if (this.broker.trouble.channelLimit) {

@@ -145,11 +145,19 @@ export class Process {
   isAlive = true;
   /** Every link that it has opened. */
   readonly history: Link[] = [];
+  /** The latest link of the program's own connection, and not of one that makes a Consumer's copies. */
+  ownLink: Link | undefined;
 
   private readonly platform: Platform = {
     describe: () => 'simulation',
-    transportFor: () => (_address, events) =>
-      this.isAlive ? new Link(this, this.network, events) : NO_LINK,
+    transportFor:
+      ({ recovery }) =>
+      (_address, events) => {
+        if (!this.isAlive) return NO_LINK;
+        const link = new Link(this, this.network, events);
+        if (recovery !== false) this.ownLink = link;
+        return link;
+      },
     frameLog: () => null,
     warn: (code, message) => this.network.trace(`${this.name} warns: ${code} ${message}`),
     watchExit: () => () => undefined,

@@ -40,6 +40,8 @@ export interface Scenario {
   hasTimers: boolean;
   /** Whether a `Consumer` is paused now and then, or a loop calls `next()` again when it is slow. */
   isRestless: boolean;
+  /** What the broker's operator has set, or has let happen. */
+  operator?: 'expires' | 'no spare channel' | 'one spare channel' | 'no majority';
   /** For a `Consumer` whose counts are under test: its keys, and how often it is paused or restarted. */
   counting?: { keys: number | null; pauses: number; restarts: number };
 }
@@ -116,5 +118,32 @@ export function chooseCountingScenario(rng: Rng): Scenario {
     hasTimers: false,
     isRestless: true,
     counting: { keys, pauses, restarts: habit === 'restarts' ? 20 : 0 },
+  };
+}
+
+/** `Consumer`s of which most messages fail. */
+export function chooseOperatedScenario(
+  rng: Rng,
+  operator: NonNullable<Scenario['operator']>,
+): Scenario {
+  const queue = pick(['classic', 'quorum'] as const, rng);
+  const behaviours = Array.from({ length: 20 + rng(20) }, (): Behaviour =>
+    rng(4) === 0 ? 'succeeds' : 'throws once',
+  );
+  // Its later delays would outlast the policy.
+  if (operator !== 'expires') behaviours[rng(behaviours.length)] = 'throws';
+  return {
+    version: pick(['3.10.8', '4.2.5', '4.3.5'] as const, rng),
+    queue,
+    queueArguments: queue === 'quorum' ? { 'x-queue-type': 'quorum' } : {},
+    style: 'Consumer',
+    workerCount: 1 + rng(2),
+    concurrency: pick([1, 3], rng),
+    prefetch: null,
+    behaviours,
+    consumerCount: 1 + rng(2),
+    hasTimers: false,
+    isRestless: false,
+    operator,
   };
 }

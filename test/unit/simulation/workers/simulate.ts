@@ -5,6 +5,7 @@ import { pick, seededRng, type Rng } from '../../../support/fuzz/index.js';
 import { ABSENCES, ModelBroker, type Requeue } from '../model-broker.js';
 import { clock } from './clock.js';
 import { Ledger } from './ledger.js';
+import { Operator } from './operator.js';
 import { Network, Process } from './process.js';
 import { ACK_TIMEOUT, chooseScenario, DEAD_QUEUE, QUEUE, RESULTS } from './scenario.js';
 import type { Scenario } from './scenario.js';
@@ -46,6 +47,7 @@ class Run implements Surroundings {
   readonly ledger: Ledger;
   private readonly broker = new ModelBroker();
   private readonly publisher: Process;
+  private readonly operator: Operator;
   private readonly workers = new Set<Worker>();
   private started = 0;
   private needlessCharges = 0;
@@ -67,6 +69,7 @@ class Run implements Surroundings {
     if (scenario.style !== 'Consumer') broker.declareQueue(DEAD_QUEUE, null, false);
     this.network = new Network(broker, rng, trace);
     this.ledger = new Ledger(scenario, broker);
+    this.operator = new Operator(this);
     this.publisher = new Process('publisher', this.network);
   }
 
@@ -113,6 +116,7 @@ class Run implements Surroundings {
       await this.publisher.sleep(1000);
       const held = this.unacked().length;
       this.network.tick();
+      this.operator.tick();
       const timedOut = held - this.unacked().length;
       if (timedOut > 0) this.happened.add('ack timeout');
       this.ledger.disruptions += timedOut;
@@ -124,6 +128,11 @@ class Run implements Surroundings {
     const { publisher, rng } = this;
     const channel = await (await publisher.connect()).channel();
     const pause = pick([1, 100, 1000], rng);
+    const { operator } = this.scenario;
+    if (operator === 'no spare channel' || operator === 'one spare channel') {
+      while (!this.areSubscribed()) await publisher.sleep(100);
+      this.operator.limitChannels(Number(operator === 'one spare channel'));
+    }
     for (const entry of this.ledger.entries.values()) {
       try {
         await channel.basic_publish('', QUEUE, entry.body);
@@ -149,6 +158,10 @@ class Run implements Surroundings {
   /** One fault at a time, so that none lasts longer than the library is meant to wait. */
   private async inflictFaults() {
     const { rng } = this;
+    const { operator, version } = this.scenario;
+    // A fault would excuse the lost connection that a limit's scenario looks for. On 3.10 a new holding
+    // queue can keep its first copy for 10 s, and only a live worker renews it for that long.
+    if (operator && (operator !== 'expires' || version === '3.10.8')) return;
     await clock.sleep(100);
     for (let count = rng(8); count > 0; count--) {
       await clock.sleep(rng(pick([50, 3000], rng)));

@@ -78,7 +78,7 @@ export class Worker extends Process {
     const { queueArguments, consumerCount, hasTimers } = this.world.scenario;
     this.connection = await this.connect();
     this.connection.on('lost', (error) => {
-      if (!this.history.at(-1)!.wasCut)
+      if (!this.ownLink!.wasCut)
         this.violate(`The client ended a sound connection: ${String(error)}`);
     });
     this.results = await this.connection.channel();
@@ -106,7 +106,8 @@ export class Worker extends Process {
         ...subscription,
         ...(prefetch !== null && { prefetch }),
         ...(queue === 'single active' && { order_by: () => 'all' }),
-        ...(counting && { retry: { attempts: 3 } }),
+        // The default would take most of a run's patience.
+        retry: { attempts: counting ? 3 : 5 },
         ...(counting?.keys && {
           order_by: ({ body }) => Number(body.subarray(1)) % counting.keys!,
         }),
