@@ -1,7 +1,7 @@
 import { ChannelClosedByBroker, NoFreeChannels } from '../../base/exceptions.js';
 import type { AMQPMethod } from '../../codec/method.js';
 import { Exchange, Queue } from '../../codec/spec.js';
-import { isLocked, isMissing, isProvoked, isTemporary } from '../../protocol/refusals.js';
+import { isGone, isLocked, isMissing, isProvoked } from '../../protocol/refusals.js';
 import type { Script } from '../scratch-channel.js';
 import type { Holdoffs } from './holdoffs.js';
 import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
@@ -34,11 +34,6 @@ interface Task {
   giveUp(error: Error): void;
   /** It has worked, has been given up, or is no longer wanted. */
   onSettled?(): Script;
-}
-
-/** Whether the broker says that something does not exist, as opposed to being out of reach. */
-export function isGone(error: unknown): boolean {
-  return isMissing(error) && !isTemporary(error);
 }
 
 /** Whether the broker chose a queue's name, so that nobody can declare it again. */

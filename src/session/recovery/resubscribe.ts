@@ -1,12 +1,12 @@
 import { ChannelClosedByBroker, NoFreeChannels } from '../../base/exceptions.js';
 import { ACCESS_REFUSED, Basic, Queue } from '../../codec/spec.js';
 import { DIRECT_REPLY_TO } from '../../protocol/publication.js';
-import { hasCode, isLocked, isMissing } from '../../protocol/refusals.js';
+import { hasCode, isGone, isLocked, isMissing } from '../../protocol/refusals.js';
 import type { SessionConsumer } from '../consumer.js';
 import { CLOSE, type Script } from '../scratch-channel.js';
 import type { Holdoffs } from './holdoffs.js';
 import type { OldConsumers } from './old-consumers.js';
-import { isGone, isServerNamed, type Replay } from './replay.js';
+import { isServerNamed, type Replay } from './replay.js';
 import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
 import type { QueueRecord, Topology } from './topology.js';
 
