@@ -76,6 +76,8 @@ export class ModelBroker {
   ackTimeout = Infinity;
   /** Whether a classic queue's deliveries may follow the broker's own `channel.close`. */
   deliversLate = false;
+  /** Whether a delivery's own name travels as its routing key, in place of the queue's name. */
+  namesDeliveries = true;
   /** How the broker words its refusal of a queue that is down. */
   absence = ABSENCES[0]!;
   /** Which methods get no answer for now, and block their channel. */

@@ -121,11 +121,11 @@ export class ModelChannel {
     return consumer.prefetch === 0 || this.heldBy(consumer).length < consumer.prefetch;
   }
 
-  /** Each delivery has a name of its own, which travels as its routing key. */
   deliver(consumer: Subscription, message: Message) {
     const { tag, queue, noAck } = consumer;
     const id = this.handOut(queue, message, consumer, noAck);
-    const method = new Basic.Deliver(tag, this.lastTag, message.redelivered, '', id);
+    const key = this.broker.namesDeliveries ? id : queue.name;
+    const method = new Basic.Deliver(tag, this.lastTag, message.redelivered, '', key);
     this.send(method, withBrokerHeaders(queue, message));
   }
 

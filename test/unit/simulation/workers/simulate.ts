@@ -63,6 +63,7 @@ class Run implements Surroundings {
     broker.version = scenario.version;
     broker.ackTimeout = ACK_TIMEOUT;
     broker.deliversLate = true;
+    broker.namesDeliveries = false;
     broker.onRequeue = (requeue, counts) => this.requeued(requeue, counts);
     broker.declareQueue(QUEUE, null, false, scenario.queueArguments);
     broker.declareQueue(RESULTS, null, false);
@@ -248,7 +249,10 @@ class Run implements Surroundings {
     if (isNeedless && ++this.needlessCharges > 2) {
       this.ledger.violations.push(`A pause or a drain charged ${message.body} (${worker.name})`);
     }
-    if (worker?.state === 'draining' && !worker.isDisrupted && worker.finished.has(message.body)) {
+    // The broker may nack a copy that it has taken, and then the original has been handled too.
+    const mayBeTwin = message.properties.headers?.['x-pika-redeliveries'] !== undefined;
+    const wasFinished = worker?.finished.has(message.body) && !mayBeTwin;
+    if (worker?.state === 'draining' && !worker.isDisrupted && wasFinished) {
       this.ledger.violations.push(`A drain dropped an ack: ${message.body} (${worker.name})`);
     }
   }
