@@ -16,8 +16,10 @@ import {
   ConsumerCancelled,
 } from '../base/exceptions.js';
 import { Fifo } from '../base/fifo.js';
+import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import type { Limits } from '../client/calls.js';
+import { isDoubtful } from '../protocol/queue-counts.js';
 import { isMissing, isTemporary } from '../protocol/refusals.js';
 import { discard } from '../service/channels.js';
 import { countdown } from '../service/countdown.js';
@@ -229,8 +231,11 @@ export class DeadQueueReader {
   private async count(limits = this.limits): Promise<number | null> {
     try {
       const queue = this.options.dead;
-      const { method } = await this.channel.queue_declare({ queue, passive: true, ...limits });
-      return method.message_count;
+      for (let tries = 1; ; tries++) {
+        const askedAt = now();
+        const { method } = await this.channel.queue_declare({ queue, passive: true, ...limits });
+        if (!isDoubtful(method.message_count, now() - askedAt, tries)) return method.message_count;
+      }
     } catch (error) {
       if (isMissing(error) && !isTemporary(error)) return null;
       throw error;

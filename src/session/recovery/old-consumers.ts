@@ -1,6 +1,7 @@
 import { AMQPError, ChannelClosedByBroker, NoFreeChannels } from '../../base/exceptions.js';
 import { ignore } from '../../base/waiter.js';
 import { Queue } from '../../codec/spec.js';
+import { isDoubtful } from '../../protocol/queue-counts.js';
 import type { Script } from '../scratch-channel.js';
 import { Retries, type RecoveryHost, type RecoveryPolicy } from './retry.js';
 
@@ -42,7 +43,7 @@ export class OldConsumers {
 
   private *check(queue: string, retries: Retries): Script {
     const { host } = this;
-    const count = retries.mayHaveOldConnection ? yield* countOrZero(queue) : 0;
+    const count = retries.mayHaveOldConnection ? yield* countOrZero(host, queue) : 0;
     if (count === null) return;
     // With more than one, the broker keeps the order itself, or nobody does.
     if (count === 1) {
@@ -61,9 +62,13 @@ export class OldConsumers {
 }
 
 /** Returns `null` if the connection is lost. A refusal is left for the subscription to meet. */
-function* countOrZero(queue: string): Script<number | null> {
+function* countOrZero(host: RecoveryHost, queue: string): Script<number | null> {
   try {
-    return ((yield new Queue.Declare(0, queue, true)) as Queue.DeclareOk).consumer_count;
+    for (let tries = 1; ; tries++) {
+      const askedAt = host.now();
+      const { consumer_count } = (yield new Queue.Declare(0, queue, true)) as Queue.DeclareOk;
+      if (!isDoubtful(consumer_count, host.now() - askedAt, tries)) return consumer_count;
+    }
   } catch (error) {
     return error instanceof ChannelClosedByBroker || error instanceof NoFreeChannels ? 0 : null;
   }

@@ -1,13 +1,16 @@
 // Consumer.parked(), and what requeue_dead shares with it.
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as pika from 'pika-ts';
 import { describe, expect, test } from 'vitest';
 import { broker } from '../../support/broker.js';
+import { startFrameProxy } from '../../support/frame-proxy.js';
 import { QUICK } from '../../support/outage.js';
 import {
   failureOf,
   nextEvent,
   numbered,
   uniqueName,
+  until,
   useStage,
   type Stage,
 } from '../../support/stage.js';
@@ -152,6 +155,19 @@ describe.concurrent('parked', () => {
       await settled();
     }
     expect([...counts]).toEqual([/^(3\.|4\.[0-2]\.)/.test(broker.version) ? 2 : 0]);
+  });
+
+  test('asks again if a busy quorum queue says that it is empty', async (t) => {
+    const stage = setup(t);
+    const [{ queue, dead }, wire] = [await parkedIn(stage, 2), await startFrameProxy(stage.url, t)];
+    await wire.stallQueue(dead);
+    const bodies = look(Consumer.parked(await stage.connect({}, wire.url), queue));
+    const { channel } = await until(async () => (await wire.sent('Queue.Declare'))[0]);
+    // The broker gives up on the queue after 250 ms.
+    await sleep(300);
+    await wire.stallQueue(null);
+    await wire.send(new pika.frame.Method(channel, new pika.spec.Queue.DeclareOk(dead, 0, 0)));
+    expect(await bodies).toEqual(['0', '1']);
   });
 
   test('ends when the rest has gone meanwhile', async (t) => {
