@@ -217,7 +217,9 @@ test('a failure marks its span and still reaches the caller', async () => {
 });
 
 test("a trace follows a Consumer's message through its retries, and a batch links to its messages", async () => {
-  const { connection, channel } = await open('retried', 'parked', 'batched');
+  const { connection, channel } = await open('parked', 'batched');
+  // On an exclusive queue the retry would be in place.
+  await channel.queue_declare({ queue: 'retried', durable: true });
   const keywords = { dead_letter_queue: 'parked', on_error() {} };
   const failing = async () => {
     await Promise.resolve();
