@@ -30,6 +30,7 @@ const FOR_HELPERS = {
     'DIRECT_REPLY_TO',
     'hasCode',
     'isAckTimeout',
+    'isDoubtful',
     'isLocked',
     'isGone',
     'isMissing',

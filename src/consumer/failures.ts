@@ -254,7 +254,7 @@ export class Failures {
       });
       const stop = watchLimits(isLimited ? COPY_TIMEOUT : Infinity, signal, timedOut, (reason) => {
         if (!signal.aborted) this.overdue.add(copy);
-        reject(reason);
+        reject(reason as Error);
       });
       void copy.then(resolve, reject).then(() => {
         stop();
