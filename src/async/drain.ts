@@ -1,12 +1,14 @@
 /**
  * Shutting a channel or a connection down without losing work. A drain:
  *
- * 1. stops the consumers, except those of replies, which holds their acks back;
- * 2. waits until none of them is busy: with a handler, a loop's body, a last batch or a copy;
+ * 1. stops all consumers but those of replies, and holds acks back so that the broker sends no more;
+ * 2. waits until none of them is busy: with a handler, a loop's body, a part batch, or the move of a
+ *    failed message to a holding or dead queue;
  * 3. waits until every call has its outcome, or in an outage only until every publish has;
  * 4. closes, which sends the acks.
  *
- * It does not wait for a timer's callback, or for the code after a loop.
+ * It repeats 1 to 3 while they bring new work. At its timeout it closes anyway, and rejects.
+ * It does not wait for a timer's callback, for the code after a loop, or for a retry's delay.
  */
 import { ignore } from '../base/waiter.js';
 import { waiting, type Limits } from '../client/calls.js';

@@ -2,10 +2,13 @@
  * Decides when the user's code may start on a message, for callbacks, loops and `Consumer` alike.
  * A job starts when all of these hold:
  *
- * 1. No timer is running or due. As in pika, a timer's callback runs alone.
+ * 1. No `call_later` timer is running or due: as in pika, its callback runs alone. Loops, consumers
+ *    of replies and consumers that are stopping are exempt, since the timer may be waiting for them.
  * 2. One of the consumer's slots is free. It has as many as its `concurrency`.
- * 3. The turn is not over. After a few milliseconds, acks, heartbeats and signals get theirs.
- * 4. The consumer's policy has a job. One that was stopped has none, except for a last batch.
+ * 3. This turn of the event loop has time left. After a few milliseconds, acks, heartbeats and
+ *    signals get theirs. A consumer that has waited for that then starts at least one job.
+ * 4. The consumer's policy has a job. It has none in a pause, while a batch fills or a key is in use,
+ *    or after a stop, but for a part batch and messages that cannot afford another redelivery.
  */
 import { isThenable } from '../base/checks.js';
 import { inCleanContext } from '../base/context.js';
@@ -58,7 +61,7 @@ export class Runner<Job> {
     if (!this.isPumping) this.startJobs(false);
   };
 
-  /** The same from within another runner's job, which has just looked at the clock. */
+  /** Pumps from within another runner's job, which has just passed rule 3. */
   pumpInTurn(): void {
     if (!this.isPumping) this.startJobs(true);
   }
@@ -70,7 +73,7 @@ export class Runner<Job> {
     void Promise.resolve(false).then(this.startJobs);
   }
 
-  /** It then gets one job even if others have used that turn up, so that none can starve it. */
+  /** Pumps in the next turn. One job then starts even if others have used it up, so none can starve. */
   pumpNextTurn(): void {
     this.isPumping = true;
     nextTurn(() => this.startJobs(true));
@@ -99,7 +102,7 @@ export class Runner<Job> {
     this.succeeded(handler, job);
   }
 
-  /** `isDealtWith` is false if the handler's error may yet come out of a pumping call. */
+  /** `isDealtWith` is false if the handler's error may yet reject a call such as `start_consuming()`. */
   handlerEnded(isDealtWith: boolean): void {
     if (this.takesTurnsWithTimers) this.host.work.end();
     if (isDealtWith) this.host.pumping.callbackSucceeded();
