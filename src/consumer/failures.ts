@@ -252,10 +252,11 @@ export class Failures {
         },
         vanished: () => this.reportVanished(entry, destination),
       });
-      const stop = watchLimits(isLimited ? COPY_TIMEOUT : Infinity, signal, timedOut, (reason) => {
+      const becameOverdue = (): Error => {
         if (!signal.aborted) this.overdue.add(copy);
-        reject(reason as Error);
-      });
+        return timedOut();
+      };
+      const stop = watchLimits(isLimited ? COPY_TIMEOUT : Infinity, signal, becameOverdue, reject);
       void copy.then(resolve, reject).then(() => {
         stop();
         this.overdue.delete(copy);
