@@ -45,7 +45,7 @@ export interface BatchKeywords {
  * - `'retried'`: it waits for its next attempt.
  * - `'parked'`: it is in the dead queue.
  * - `'split'`: it was the first of a batch, whose messages are now tried singly.
- * - `'requeued'`: the broker has it back, after a loss or in a shutdown. No attempt is counted.
+ * - `'requeued'`: the broker has it back, after a loss, in a shutdown, or for an overdue ack.
  * - `'kept'`: its copy was refused. It stays unacked, and the copy is tried again.
  * - `'lost'`: the holding queue in which it waited was deleted, with all that waited there.
  */
@@ -77,7 +77,7 @@ export interface ConsumerStartKeywords<Data = unknown, Decoded = Data>
     | null;
   /** Seconds until the message's `signal` aborts and the attempt counts as failed. */
   handler_timeout?: number | null;
-  /** A message that a quorum queue has redelivered this often is parked unseen. Default 10. */
+  /** A message that has been redelivered this often, as after crashes, is parked unseen. Default 10. */
   max_redeliveries?: number;
   /**
    * Is called for each failure. By default, one line goes to standard error. What this hook throws

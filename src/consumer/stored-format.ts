@@ -1,6 +1,6 @@
 /**
  * What `Consumer` leaves in the broker: the names and arguments of its queues, and its headers.
- * Messages outlive versions of this library, so this is a contract: format 1 in docs/services.md.
+ * Messages outlive versions of this library, so this is a contract: docs/reference/stored-format.md.
  */
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { FieldTable } from '../codec/table.js';
