@@ -24,6 +24,7 @@ const replacements = (link) => ({
     new UnionType([link('ConsumerMessage', data), new ArrayType(link('ConsumerMessage', data))]),
   Keywords: (_, own) => new IntersectionType([own, link('WaitKeywords')].filter(Boolean)),
   KeywordsAfter: () => new IntrinsicType('keywords'),
+  LaterConnectionArguments: () => new IntrinsicType('[...values, keywords]'),
   PropertiesInstance: () => link('BasicProperties'),
   SchemaOutput: (data) => data,
 });
