@@ -2,6 +2,7 @@
 import { integer, nullable, optional, seconds, text } from '../../base/checks.js';
 import { Signature } from '../../base/keywords.js';
 import { now, setTimer } from '../../base/timers.js';
+import { askCounts } from '../../consumer/ask-counts.js';
 import { defaultDeadQueue, holdingPrefix } from '../../consumer/stored-format.js';
 import { connect, exceptions, type AsyncChannel, type BasicProperties } from '../../index.js';
 import type { spec } from '../../index.js';
@@ -164,8 +165,7 @@ async function repeat<T>(
 /** Returns `null` if the queue does not exist. */
 async function countsOf(channel: AsyncChannel, queue: string): Promise<Counts | null> {
   try {
-    const { method } = await channel.queue_declare({ queue, passive: true });
-    return { message: method.message_count, consumer: method.consumer_count };
+    return await askCounts(channel, queue);
   } catch (error) {
     const isRefusal = error instanceof exceptions.ChannelClosedByBroker;
     if (isRefusal && error.reply_code === NOT_FOUND) return null;
