@@ -241,6 +241,14 @@ export class AsyncConnection
   }
 
   /**
+   * The recovery option `stall_timeout`, in seconds.
+   * @internal
+   */
+  get stallTimeout(): number {
+    return this.adapter.session.stallTimeout / 1000;
+  }
+
+  /**
    * Whether it is open and not blocked, and the socket has taken all its output.
    * @internal
    */

@@ -58,7 +58,7 @@ const FIRST_COPY_DELAY = 100;
 const LAST_COPY_DELAY = 30_000;
 /** Milliseconds that a `RetryAfter` may keep a message unacked in all: half the usual ack timeout. */
 const LONGEST_IN_PLACE = 900_000;
-/** Seconds after which a copy to a holding queue counts as refused. */
+/** Seconds after which a copy to a holding queue counts as refused, unless `stall_timeout` is longer. */
 const COPY_TIMEOUT = 10;
 
 /** How a move has ended. `stayed` means that its time passed with no copy made. */
@@ -256,7 +256,8 @@ export class Failures {
         if (!signal.aborted) this.overdue.add(copy);
         return timedOut();
       };
-      const stop = watchLimits(isLimited ? COPY_TIMEOUT : Infinity, signal, becameOverdue, reject);
+      const timeout = Math.max(COPY_TIMEOUT, this.context.connection.stallTimeout);
+      const stop = watchLimits(isLimited ? timeout : Infinity, signal, becameOverdue, reject);
       void copy.then(resolve, reject).then(() => {
         stop();
         this.overdue.delete(copy);

@@ -160,7 +160,10 @@ export interface RecoveryOptions {
   max_delay?: number;
   /** Seconds that a blocking call waits for a recovery. Default 60. */
   outage_timeout?: number;
-  /** Seconds that a recovery waits for one request while the broker answers others. Default 1.5. */
+  /**
+   * Seconds that a recovery waits for one request while the broker answers others. Default 1.5.
+   * Above 10, it is also how long a `Consumer` waits for a holding queue.
+   */
   stall_timeout?: number;
 }
 

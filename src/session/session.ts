@@ -181,6 +181,11 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     return this.recovery !== null && this.isOpen;
   }
 
+  /** Milliseconds that the broker may take over one request, while it answers others. */
+  get stallTimeout(): number {
+    return this.options.dialPlan.policy.stallTimeout;
+  }
+
   get endedBy(): Error | null {
     return this.current.kind === 'closed' ? this.current.error : null;
   }
@@ -272,8 +277,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
         core.close(method);
         // The broker answers only once every channel has ended, and a stalled one takes a minute.
         const closed = new ConnectionClosedByClient(reply_code, reply_text);
-        const { stallTimeout } = this.options.dialPlan.policy;
-        if (scratch.isBusy) this.after(stallTimeout, () => this.abort(closed));
+        if (scratch.isBusy) this.after(this.stallTimeout, () => this.abort(closed));
       });
       for (const channel of [...this.channels]) {
         channel.close(new Channel.Close(reply_code, reply_text, 0, 0), channelClosed);
@@ -311,7 +315,7 @@ export class Session implements ConnectionListener, SessionChannelHost, Recovery
     this.dialer.loggedIn(core);
     const metChannelLimit = this.lastLoss !== null && isChannelLimit(this.lastLoss);
     const scratch = new ScratchChannels(core, {
-      stallTimeout: this.options.dialPlan.policy.stallTimeout,
+      stallTimeout: this.stallTimeout,
       // Half of the free numbers stay free for the user.
       limit: () => (metChannelLimit ? 1 : (tuning.channelMax - this.channels.size) / 2),
       spareNumber: () => (this.now() < this.scratchBannedUntil ? null : this.numbers.spare()),

@@ -1,6 +1,7 @@
 // The clock is fake here, so these tests run one at a time.
 import * as pika from 'pika-ts';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { startFrameProxy } from '../../support/frame-proxy.js';
 import { failureOf, gate, nextEvent, useStage, watched } from '../../support/stage.js';
 
 // The clock can be replaced only in the source, not in the build.
@@ -58,6 +59,29 @@ test('a drain waits 30 s', async (t) => {
   await running;
   expect((await failureAt(30, () => connection.drain())).message).toContain('after 30 s');
 });
+
+test.for([
+  [10, true],
+  [40, { stall_timeout: 40 }],
+] as const)(
+  'a retry waits %i s for its holding queue (recovery: %j)',
+  async ([seconds, recovery], t) => {
+    const stage = setup(t, { heartbeat: 0, recovery });
+    const [queue, wire] = [await stage.queue(1), await startFrameProxy(stage.url, t)];
+    const holding = `${queue}.retry.1000ms`;
+    await wire.stallQueue(holding);
+    const reported = gate<any>();
+    const fail = () => Promise.reject(new Error('on purpose'));
+    await pika.Consumer.start(await stage.connect({}, wire.url), queue, fail, {
+      on_error: reported.open,
+    });
+    // `until` would move the fake clock.
+    while (!(await wire.sent('Queue.Declare')).some((sent) => sent.queue === holding));
+    const failure = await failureAt(seconds, () => reported.then((error) => Promise.reject(error)));
+    expect(failure.cause).toBeInstanceOf(pika.exceptions.CallTimeout);
+    await wire.reset();
+  },
+);
 
 test('an RPC call waits 30 s', async (t) => {
   const stage = setup(t, { heartbeat: 0 });
