@@ -14,7 +14,7 @@ const EVENTS = [
   'unblocked',
 ] as const;
 
-/** A busy broker can take seconds over one declaration, and `recovered` must still wait for it. */
+/** A busy broker can take seconds over one declaration, and a recovery or a retry must still wait for it. */
 export const PATIENT = { stall_timeout: 60 };
 export const QUICK = { ...PATIENT, initial_delay: 0.01, max_delay: 0.1 };
 

@@ -55,7 +55,7 @@ function stageOf(url: string, context: Context, defaults: pika.ConnectKeywords) 
   const side = () => (observer ??= connect({ io_thread: false }).then((one) => one.channel()));
 
   async function connect(keywords: pika.ConnectKeywords = {}, target = url) {
-    const connection = await pika.connect(target, { ...defaults, ...keywords });
+    const connection = await pika.connect(target, { recovery: PATIENT, ...defaults, ...keywords });
     onTestFinished(() => connection.close({ timeout: 5 }).catch(() => {}));
     return connection;
   }
@@ -84,9 +84,15 @@ function stageOf(url: string, context: Context, defaults: pika.ConnectKeywords) 
     await Promise.all(all.map((body) => channel.basic_publish('', queue, body)));
   }
 
+  /** RabbitMQ answers with zeros if a quorum queue takes 250 ms, so slow zeros are not believed. */
   async function counts(queue: string) {
-    const { method } = await (await side()).queue_declare({ queue, passive: true });
-    return { ready: method.message_count, consumers: method.consumer_count };
+    const channel = await side();
+    for (;;) {
+      const askedAt = performance.now();
+      const { method } = await channel.queue_declare({ queue, passive: true });
+      const { message_count: ready, consumer_count: consumers } = method;
+      if (ready + consumers > 0 || performance.now() - askedAt < 250) return { ready, consumers };
+    }
   }
 
   async function queue(
@@ -125,7 +131,7 @@ function stageOf(url: string, context: Context, defaults: pika.ConnectKeywords) 
 
     async openThroughProxy(keywords: pika.ConnectKeywords = {}) {
       const proxy = await startProxy();
-      return { proxy, ...(await open({ recovery: PATIENT, ...keywords }, proxy.url)) };
+      return { proxy, ...(await open(keywords, proxy.url)) };
     },
 
     /**

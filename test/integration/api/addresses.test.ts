@@ -1,7 +1,8 @@
 // A host name with two addresses, of which the first accepts TCP and then misbehaves.
 import { once } from 'node:events';
-import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { connect, createServer, type Socket } from 'node:net';
 import { describe, test, type TestContext } from 'vitest';
+import { freePort } from '../../../src/testing/ports.js';
 import { freshVhost, tls } from '../../support/broker.js';
 import { runScript } from '../../support/child.js';
 
@@ -40,7 +41,7 @@ async function listen(
   const server = createServer((socket) => serve(socket.on('error', () => {})));
   context.onTestFinished(() => void server.close());
   await once(server.listen(port, host), 'listening');
-  return (server.address() as AddressInfo).port;
+  return port;
 }
 
 function forwardTo(url: string) {
@@ -68,7 +69,7 @@ describe.skipIf(process.platform === 'darwin').concurrent('a host with two addre
     ['stalls in the handshake', 'url', () => {}, 'stack_timeout=8'],
   ] as const)('connects when the first %s', async ([, kind, misbehave, search], context) => {
     const url = (await freshVhost(context))[kind];
-    const port = await listen(context, GOOD, 0, forwardTo(url));
+    const port = await listen(context, GOOD, await freePort(), forwardTo(url));
     let visits = 0;
     await listen(context, BAD, port, (socket) => (visits++, misbehave(socket.resume())));
     const seen = await outcomes(context, url, { port: String(port), search });
@@ -77,7 +78,7 @@ describe.skipIf(process.platform === 'darwin').concurrent('a host with two addre
 
   test('reports a wrong password, and not that the other address refuses', async (context) => {
     const { url } = await freshVhost(context);
-    const port = await listen(context, BAD, 0, forwardTo(url));
+    const port = await listen(context, BAD, await freePort(), forwardTo(url));
     const seen = await outcomes(context, url, { port: String(port), password: 'wrong' });
     context.expect(seen).toEqual(Array(3).fill('ProbableAuthenticationError'));
   });

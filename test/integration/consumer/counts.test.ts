@@ -6,7 +6,7 @@ import { describe, expect, test, type TestContext } from 'vitest';
 import { broker } from '../../support/broker.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
 import { gate, numbered, until, useStage, type Stage } from '../../support/stage.js';
-import { bodiesIn, consume, fail, held, quickly, QUORUM } from './support.js';
+import { bodiesIn, consume, declareHolding, fail, held, quickly, QUORUM } from './support.js';
 
 const setup = useStage();
 type Message = pika.ConsumerMessage;
@@ -34,6 +34,7 @@ describe.concurrent('redeliveries that the broker does not count', () => {
     const stage = setup(t);
     const [queue, dead] = [await stage.queue(6), await stage.queue()];
     const [proxy, handled] = [await stage.startProxy(), new Set<string>()];
+    await declareHolding(stage, queue, 10);
     let crashes = 0;
     const isOver = async () => handled.size === 5 && (await stage.counts(dead)).ready > 0;
     while (crashes < 10 && !(await isOver())) {

@@ -2,6 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import * as pika from 'pika-ts';
 import { describe, expect, test } from 'vitest';
+import { PATIENT } from '../../support/outage.js';
 import {
   failureOf,
   gate,
@@ -185,7 +186,7 @@ describe.concurrent('endings', () => {
     const stage = setup(t);
     const [queue, dead] = [await stage.queue(60), await stage.queue()];
     const { connection, proxy } = await stage.openThroughProxy({
-      recovery: { initial_delay: 0.001, max_delay: 0.01 },
+      recovery: { ...PATIENT, initial_delay: 0.001, max_delay: 0.01 },
     });
     const handled = new Set<string>();
     let cuts = 0;

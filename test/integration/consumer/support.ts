@@ -9,6 +9,23 @@ export const FROM_START = { arguments: { 'x-stream-offset': 'first' } };
 /** One delay, so that a test makes the broker create one holding queue. */
 export const quickly = (attempts: number) => ({ attempts, initial_delay: 0.01, max_delay: 0.01 });
 
+/** For a connection that cannot be made patient: a busy broker can take longer over this than a retry waits. */
+export async function declareHolding(stage: Stage, queue: string, milliseconds: number) {
+  await (
+    await stage.side()
+  ).queue_declare(`${queue}.retry.${milliseconds}ms`, {
+    durable: true,
+    arguments: {
+      ...QUORUM,
+      'x-message-ttl': milliseconds,
+      'x-dead-letter-exchange': '',
+      'x-dead-letter-routing-key': queue,
+      'x-dead-letter-strategy': 'at-least-once',
+      'x-overflow': 'reject-publish',
+    },
+  });
+}
+
 export function fail(text = 'It broke'): never {
   throw new Error(text);
 }

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { ROOT, runFile, type Child } from '../../support/child.js';
 import { useStage, vhost } from '../../support/stage.js';
+import { declareHolding } from '../consumer/support.js';
 
 const setup = useStage();
 const page = readFileSync(join(ROOT, 'docs/first-queue.md'), 'utf8');
@@ -33,6 +34,7 @@ async function interrupt(worker: Child, output: string) {
 test('each command prints what the page shows', async () => {
   const stage = setup();
   const folder = savePrograms();
+  for (const delay of [1000, 2000]) await declareHolding(stage, 'emails', delay);
   const commands = blocksOf('console').flatMap((block) => block.split(/^\$ /m).slice(1));
 
   function startNext() {

@@ -254,8 +254,12 @@ test("a user's channel limit that is met during recovery ends no channel", async
 
 test("a connect's timeout has the last attempt's failure as its cause", async () => {
   const credentials = new PlainCredentials('guest', 'wrong');
-  const keywords = { credentials, connection_attempts: 2, retry_delay: 60, timeout: 8 };
-  const error = await failureOf(() => new Api('promise').connect(vhost.url, keywords));
-  expect(error).toBeInstanceOf(exceptions.CallTimeout);
+  const keywords = { credentials, connection_attempts: 2, retry_delay: 600 };
+  let error;
+  // The refusal has to come within the timeout, and a busy broker takes longer.
+  for (let timeout = 1; timeout < 60 && !error?.cause; timeout *= 2) {
+    error = await failureOf(() => new Api('promise').connect(vhost.url, { ...keywords, timeout }));
+    expect(error).toBeInstanceOf(exceptions.CallTimeout);
+  }
   expect(error.cause).toBeInstanceOf(exceptions.ProbableAuthenticationError);
 });

@@ -53,23 +53,25 @@ function tokenUntil(expiry: number) {
 test.concurrent.for(['blocking', 'promise'] as const)(
   'a token that expires before it can be renewed ends no %s consumer',
   async (name, context) => {
-    // The first token must outlast the broker's first OAuth login, which is slow.
-    const issuer = { isAway: false, lifetime: 10, expiry: 0 };
+    // Until the consumer runs, tokens are renewed often but last long, since a login can be slow.
+    const issuer = { state: 'starting', expiry: 0 };
     const credentials = () => {
-      if (issuer.isAway) throw new Error('The issuer is away');
-      issuer.expiry = Math.ceil(Date.now() / 1000) + issuer.lifetime;
-      const expires_in = issuer.expiry - Date.now() / 1000;
+      const { state } = issuer;
+      if (state === 'away') throw new Error('The issuer is away');
+      if (state === 'leaving') issuer.state = 'away';
+      issuer.expiry = Math.ceil(Date.now() / 1000) + (state === 'leaving' ? 2 : 3600);
+      const expires_in = state === 'starting' ? 2 : issuer.expiry - Date.now() / 1000;
       return new PlainCredentials('', tokenUntil(issuer.expiry), { expires_in });
     };
     const rig = await setup(context).outage(new Api(name), { credentials }, broker.url);
     const { channel, queue, events, feed, until } = rig;
     const bodies = await consumeInto(channel, queue);
-    issuer.isAway = true;
+    issuer.state = 'leaving';
     await until(() => Date.now() / 1000 > issuer.expiry + 1);
     // Up to RabbitMQ 4.2.5 this closes the channel with 403. Later ones have closed the connection.
     await failureOf(() => channel.queue_declare(uniqueName(), { durable: true, timeout: 1 }));
     await until(() => events.recovery_failed.length + events.lost.length > 0);
-    Object.assign(issuer, { isAway: false, lifetime: 3600 });
+    issuer.state = 'back';
     await feed(queue, 'renewed');
     await until(() => bodies.includes('renewed'));
     await channel.basic_publish('', queue, 'published');

@@ -12,6 +12,7 @@ import { encodeTable } from 'pika-ts/codec';
 import { in_message_span, instrument } from 'pika-ts/otel';
 import { afterAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { createVhost } from '../../support/broker.js';
+import { PATIENT } from '../../support/outage.js';
 
 const exporter = new InMemorySpanExporter();
 const provider = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] });
@@ -41,7 +42,7 @@ function lineage(span = named('work')): string[] {
 const work = () => tracer.startSpan('work').end();
 
 async function open(...queues: string[]) {
-  const connection = await pika.connect(vhost.url);
+  const connection = await pika.connect(vhost.url, { recovery: PATIENT });
   onTestFinished(() => connection.close());
   const channel = await connection.channel();
   for (const queue of queues) await channel.queue_declare({ queue, exclusive: true });

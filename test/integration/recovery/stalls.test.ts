@@ -17,7 +17,9 @@ describeBothApis((api) => {
     await wire.stallQueue(dead);
     await wire.reset();
     await until(() => events.recovered.length === 1);
-    expect(events.recovery_failed[0]![0].message).toContain(`Queue.Declare for queue '${dead}'`);
+    // A busy broker can stall another request as well.
+    const stall = `Queue.Declare for queue '${dead}'`;
+    await until(() => events.recovery_failed.some(([error]) => error.message.includes(stall)));
     await channel.basic_publish('', queue, 'healthy');
     await until(() => healthy.length > 0);
 

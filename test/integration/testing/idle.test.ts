@@ -11,7 +11,7 @@ const ONCE = { timeout: 0 };
 async function open(context: TestContext, queue: string, type: string) {
   const vhost = await shared.create_vhost();
   context.onTestFinished(() => vhost.delete());
-  const connection = await pika.connect(vhost.url);
+  const connection = await pika.connect(vhost.url, { recovery: { stall_timeout: 60 } });
   context.onTestFinished(() => connection.close());
   const channel = await connection.channel();
   await channel.queue_declare(queue, { durable: true, arguments: { 'x-queue-type': type } });
