@@ -6,7 +6,7 @@
 //   dist/browser  ES modules on the `buffer` package, with each x.browser.ts in place of x.ts
 //   dist/types    the declarations that the entries reach
 //
-// The library is scope-hoisted into three files. Entries only name their exports.
+// The library is scope-hoisted into four files. Entries only name their exports.
 //
 // package.json runs this as `postprepare` and `prepack`. That builds a checkout, a git dependency and
 // a tarball, as `prepare` would, but npm warns about `prepare` when the tarball is installed.
@@ -31,12 +31,20 @@ const NODE_ENTRIES = { index: 'index', ...SHARED_ENTRIES, testing: 'testing/inde
 const BROWSER_ENTRIES = { index: 'browser', ...SHARED_ENTRIES };
 
 const under = (folders) => new RegExp(`[\\\\/]src[\\\\/](${folders})[\\\\/]`);
+const LIBRARY = under('protocol|session|transport|parameters|client|async');
+const HELPERS = under('service|consumer|rpc');
 /** A process keeps the memory that parsing its largest file took: 2 MiB more if these were one. */
 const PARTS = [
   { name: 'frames', test: under('base|codec') },
-  { name: 'library', test: under('protocol|session|transport|parameters|client|async') },
-  { name: 'helpers', test: (id) => !under('otel|testing').test(id) },
+  { name: 'library', test: (id) => LIBRARY.test(id) || /(connect|common-values)\.ts$/.test(id) },
+  { name: 'helpers', test: (id) => HELPERS.test(id) && !/blocking-[\w-]+\.ts$/.test(id) },
+  { name: 'adapters', test: (id) => !under('otel|testing').test(id) },
 ];
+/**
+ * Many programs use nothing of these parts, so `require` loads each when one of its names is first
+ * read. Measured: it takes 23 ms, not 30. An `import` reads every name.
+ */
+const LATE_PARTS = ['helpers', 'adapters'];
 const isPart = (name) => PARTS.some((part) => part.name === name);
 
 /** Few messages need these, so dist/node loads each at its first use. */
@@ -155,6 +163,9 @@ async function bundle(entries, platform, format) {
     }));
   // Rolldown's namespace helper would export what other libraries add to Object.prototype.
   patch(chunks, /\(var name in all\)/g, '(var name of Object.keys(all))');
+  // One character beyond ASCII doubles the memory of a file's source, and slows its loading.
+  const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  for (const chunk of chunks) chunk.code = chunk.code.replace(/[^\0-\x7f]/g, escape);
   return chunks;
 }
 
@@ -171,8 +182,38 @@ function moduleFiles(chunks, keyOf) {
 const EXPORTED_GETTER =
   /^Object\.defineProperty\(exports, "([\w$]+)", \{\s+enumerable: true,\s+get: function\(\) \{\s+return ([\w$.]+);\s+\}\s+\}\);/gm;
 
+/**
+ * A late name becomes a plain property when it is first read, or set, as by a mock. Jest's automock
+ * reads getters only under `__esModule`, and with that mark a default import needs `default`.
+ */
+const EXPORT_LATE = `
+function exportLate(name, load) {
+  const open = { enumerable: true, configurable: true };
+  const set = (value) => {
+    Reflect.defineProperty(exports, name, { ...open, writable: true, value });
+    return value;
+  };
+  Object.defineProperty(exports, name, { ...open, get: () => set(load()), set });
+}
+Object.defineProperties(exports, { __esModule: { value: true }, default: { value: exports } });
+`;
+
+/** Has the main entry load each of {@link LATE_PARTS} at its first use. */
+function loadPartsLate(entry) {
+  for (const part of LATE_PARTS) {
+    patch([entry], RegExp(`^const require_${part} = .*`, 'gm'), '');
+    patch(
+      [entry],
+      RegExp(`^exports\\.(\\w+) = require_${part}(\\.[\\w$]+);`, 'gm'),
+      `exportLate("$1", () => require("./${part}.js")$2);`,
+    );
+  }
+  entry.code += EXPORT_LATE;
+}
+
 function commonJsFiles(chunks, keyOf) {
   patch(chunks, EXPORTED_GETTER, 'exports.$1 = $2;');
+  loadPartsLate(chunks.find(({ name }) => name === 'index'));
   const wrappers = chunks
     .filter((chunk) => chunk.isEntry)
     .map(({ name, exports }) => [

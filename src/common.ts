@@ -1,11 +1,4 @@
 /** The public names that are the same in Node and in a browser. */
-import { recognizeInAnyVersion } from './base/copies.js';
-import * as exceptions from './base/exceptions.js';
-import { KeyboardInterrupt } from './base/keyboard-interrupt.js';
-import { VERSION } from './base/version.generated.js';
-import { DeliveryMode, ExchangeType } from './codec/enums.js';
-import { ExternalCredentials, PlainCredentials, VALID_TYPES } from './parameters/credentials.js';
-
 export { AsyncChannel, AsyncConnection, type ConnectKeywords } from './async/async-connection.js';
 export * as exceptions from './base/exceptions.js';
 export { KeyboardInterrupt } from './base/keyboard-interrupt.js';
@@ -45,6 +38,7 @@ export { ReturnedMessage } from './codec/returned-message.js';
 export * as spec from './codec/spec.js';
 export { TypedField, type FieldTable, type FieldValue } from './codec/table.js';
 export type * from './codec/table-types.js';
+export * from './common-values.js';
 export { Consumer, type ConsumerState, type ConsumerStats } from './consumer/consumer.js';
 export type {
   BatchKeywords,
@@ -95,17 +89,3 @@ export {
 } from './rpc/rpc-server.js';
 export type { BlockingRpcRequest, BlockingRpcServerKeywords, RpcResult } from './rpc/replies.js';
 export type { RpcReply } from './rpc/reply-reader.js';
-
-recognizeInAnyVersion({ ...exceptions, KeyboardInterrupt });
-
-/** The library's version. */
-export const __version__: string = VERSION;
-
-/** pika's `pika.credentials` module. */
-export const credentials = { PlainCredentials, ExternalCredentials, VALID_TYPES };
-
-/** pika's `pika.exchange_type` module. */
-export const exchange_type = { ExchangeType };
-
-/** pika's `pika.delivery_mode` module. */
-export const delivery_mode = { DeliveryMode };
