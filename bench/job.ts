@@ -27,6 +27,8 @@ export interface Work {
   json?: boolean;
   /** What `consumeJson` goes through. With none, pika-ts uses a plain `Consumer`. */
   feature?: 'schema' | 'batch' | 'order_by' | 'callback' | 'loop';
+  /** pika-ts only: `load` reads every export, as an `import` does. */
+  readsAll?: boolean;
   /** pika-ts only: tracing is on. */
   traced?: boolean;
   /** pika-ts only: messages are not persistent. */

@@ -1,21 +1,30 @@
-// Keeps results between invocations, prints them, and writes them into docs/performance.md.
+// Keeps results between invocations, prints them, and writes them into README.md and docs/.
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
 import { drawChart } from './chart.js';
 import { ROOT } from './programs.js';
 import { compare, misses, type Comparison, type Result } from './results.js';
-import { OURS, SCENARIOS } from './scenarios.js';
-import { bySetting, detailTable, growthTable, paragraphs, summaryTable } from './tables.js';
+import { HEADLINE, OURS, SCENARIOS } from './scenarios.js';
+import {
+  bySetting,
+  detailTable,
+  groupBySetting,
+  growthTable,
+  headlineTable,
+  paragraphs,
+  summaryTable,
+} from './tables.js';
 
-const PAGE = join(ROOT, 'docs/performance.md');
+const FULL_PAGE = join(ROOT, 'bench/README.md');
+const SHORT_PAGE = join(ROOT, 'docs/performance.md');
 const CHART = join(ROOT, 'docs/performance.svg');
 
 export function loadResults(file: string): Result[] {
   return existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : [];
 }
 
-/** Saves a row in place of its earlier result on the same major version of Node. */
+/** Saves a row in place of its earlier result on the same major versions of Node and RabbitMQ. */
 export function saveResult(file: string, result: Result) {
   const key = ({ id, node, broker }: Result) => `${id} ${parseInt(node)} ${parseInt(broker)}`;
   const others = loadResults(file).filter((one) => key(one) !== key(result));
@@ -36,7 +45,7 @@ function sectionsOf(comparisons: Comparison[]) {
 }
 
 async function tidy(markdown: string) {
-  return format(markdown, { ...(await resolveConfig(PAGE)), parser: 'markdown' });
+  return format(markdown, { ...(await resolveConfig(FULL_PAGE)), parser: 'markdown' });
 }
 
 export async function printResults(results: Result[]) {
@@ -50,8 +59,19 @@ export async function printResults(results: Result[]) {
   console.log(`\n${await tidy(paragraphs(detail, summary, growth, verdict))}`);
 }
 
-/** Rewrites the page's tables and chart. The page names any row that has no result. */
-export async function writePage(results: Result[]) {
+/** Replaces what stands between each section's two markers, and nothing else. */
+function fillIn(page: string, sections: Record<string, string>) {
+  let text = readFileSync(page, 'utf8');
+  for (const [name, section] of Object.entries(sections)) {
+    const marked = new RegExp(`(<!-- ${name} -->)[^]*(<!-- /${name} -->)`);
+    if (!marked.test(text)) throw new Error(`${page} has lost its '${name}' markers`);
+    text = text.replace(marked, (_, start, end) => paragraphs(start, section, end));
+  }
+  writeFileSync(page, text);
+}
+
+/** Rewrites the tables and the chart. The full page names any row that has no result. */
+export function writePages(results: Result[]) {
   const comparisons = compare(results);
   const sections = sectionsOf(comparisons);
   const absent = SCENARIOS.filter(({ id }) => !results.some((one) => one.id === id));
@@ -60,21 +80,9 @@ export async function writePage(results: Result[]) {
     sections.summary = paragraphs(sections.summary, note);
     console.log(note);
   }
-  let text = readFileSync(PAGE, 'utf8');
-  for (const [name, section] of Object.entries(sections)) {
-    const marked = new RegExp(`(<!-- ${name} -->)[^]*(<!-- /${name} -->)`);
-    if (!marked.test(text)) throw new Error(`${PAGE} has lost its '${name}' markers`);
-    text = text.replace(marked, (_, start, end) => paragraphs(start, section, end));
-  }
-  writeFileSync(PAGE, await tidy(text));
+  fillIn(FULL_PAGE, sections);
 
-  // The chart shows the rows with bars, on the Node of the longest table.
-  const rowsOn = (node: string) =>
-    comparisons.filter(
-      (one) => one.node === node && one.scenario.bars && one.ours?.client === OURS,
-    );
-  const [rows = []] = comparisons
-    .map(({ node }) => rowsOn(node))
-    .sort((a, b) => b.length - a.length);
-  writeFileSync(CHART, drawChart(rows));
+  const [headline = []] = groupBySetting(comparisons.filter(({ id }) => HEADLINE.includes(id)));
+  fillIn(SHORT_PAGE, { headline: bySetting(headline, headlineTable) });
+  writeFileSync(CHART, drawChart(headline.filter(({ ours }) => ours?.client === OURS)));
 }

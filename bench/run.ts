@@ -7,7 +7,7 @@ import { parseArgs } from 'node:util';
 import { startSharedBroker, type BrokerDescription } from '../test/support/shared-broker.js';
 import type { Sample, Work } from './job.js';
 import { compileWorker, ROOT } from './programs.js';
-import { loadResults, printResults, saveResult, writePage } from './report.js';
+import { loadResults, printResults, saveResult, writePages } from './report.js';
 import type { Result } from './results.js';
 import { startRunner } from './runner.js';
 import { SCENARIOS, type Entrant, type Scenario } from './scenarios.js';
@@ -23,7 +23,7 @@ const { values: flags } = parseArgs({
     library: { type: 'string' },
     label: { type: 'string', default: 'in the other build' },
     broker: { type: 'string' },
-    results: { type: 'string', default: join(ROOT, 'bench/results.json') },
+    results: { type: 'string', default: join(ROOT, '.cache/bench-results.json') },
     saved: { type: 'boolean', default: false },
     write: { type: 'boolean', default: false },
   },
@@ -128,5 +128,5 @@ if (flags.saved || flags.write) {
     const rows = stale.map(({ id, node }) => `${id} (Node ${node})`).join(', ');
     console.log(`Measured on another build than the one now in dist/: ${rows}.`);
   }
-  if (flags.write) await writePage(results);
+  if (flags.write) writePages(results);
 }

@@ -128,7 +128,7 @@ const GROUPS: Record<string, Row[]> = {
       id: 'load',
       title: 'require the package',
       work: { kind: 'load', count: 1, bodySize: 0, window: 1 },
-      entrants: [ours(OURS), peer('amqplib'), ...NODE_PEERS.slice(1).map((one): Entrant => ({ ...one, role: 'variant' }))],
+      entrants: [ours(OURS), peer('amqplib'), variant('pika-ts, all of it', { readsAll: true }), ...NODE_PEERS.slice(1).map((one): Entrant => ({ ...one, role: 'variant' }))],
       bars: { rate: 1 },
       moreRuns: 5,
     },
@@ -268,6 +268,12 @@ const GROUPS: Record<string, Row[]> = {
     },
   ],
 };
+
+/** The rows of docs/performance.md. Its chart has those of the promise API. */
+export const HEADLINE = [
+  ...['json-publish', 'json-consumer', 'publish', 'confirm', 'consume', 'publish-64k'],
+  ...['consume-64k', 'rpc-100', 'blocking-publish', 'blocking-consume'],
+];
 
 export const SCENARIOS: Scenario[] = Object.entries(GROUPS).flatMap(([group, rows]) =>
   rows.map((row) => ({ ...row, group })),

@@ -1,4 +1,4 @@
-// The results as Markdown, for the terminal and for docs/performance.md.
+// The results as Markdown, for the terminal and for the two pages.
 import { advantage, misses, ratio, roundedDown, type Comparison, type Figure } from './results.js';
 import type { Bars } from './scenarios.js';
 
@@ -17,16 +17,34 @@ function cell(figure: Figure | undefined) {
   return figure ? `${digits(figure.median)} ±${Math.round(figure.spread * 100)}%` : '';
 }
 
-/** Draws the rows of each setting under a caption that states it, the longest table first. */
-export function bySetting(comparisons: Comparison[], draw: (rows: Comparison[]) => string) {
-  const tables = [...new Set(comparisons.map(({ setting }) => setting))]
+/** Returns the rows of each setting, the longest list first. */
+export function groupBySetting(comparisons: Comparison[]) {
+  return [...new Set(comparisons.map(({ setting }) => setting))]
     .map((setting) => comparisons.filter((one) => one.setting === setting))
-    .sort((a, b) => b.length - a.length)
-    .map((rows) => {
-      const drawn = draw(rows);
-      return drawn && paragraphs(rows[0]!.setting, drawn);
-    });
+    .sort((a, b) => b.length - a.length);
+}
+
+/** Draws the rows of each setting under a caption that states it. */
+export function bySetting(comparisons: Comparison[], draw: (rows: Comparison[]) => string) {
+  const tables = groupBySetting(comparisons).map((rows) => {
+    const drawn = draw(rows);
+    return drawn && paragraphs(rows[0]!.setting, drawn);
+  });
   return paragraphs(...tables);
+}
+
+/** Draws each row's figures beside those of the peer that is best at each. */
+export function headlineTable(comparisons: Comparison[]) {
+  const rows = comparisons.map(({ scenario, ours, peers }) => {
+    const beside = (name: 'cpu' | 'rate' | 'memory') =>
+      [ours!, advantage(ours!, peers, name).peer]
+        .map((one) => digits(one[name].median))
+        .join(' / ');
+    const lessCpu = `${roundedDown(advantage(ours!, peers, 'cpu').times)}×`;
+    return [scenario.title, lessCpu, beside('cpu'), beside('rate'), beside('memory')];
+  });
+  const head = ['work', 'less CPU', 'CPU µs: pika-ts / peer', 'messages a second', 'peak MiB'];
+  return table(head, rows);
 }
 
 export function summaryTable(comparisons: Comparison[]) {

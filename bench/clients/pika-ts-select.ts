@@ -22,7 +22,13 @@ export async function open(job: Job): Promise<Client> {
         while (sent < count && unconfirmed.size < job.window) {
           const { order, id, headers } = next();
           const properties = { message_id: id, headers };
-          channel.basic_publish({ exchange: '', routing_key, json: order, properties });
+          channel.basic_publish({
+            exchange: '',
+            routing_key,
+            json: order,
+            properties,
+            mandatory: true,
+          });
           unconfirmed.add(++sent);
         }
       };

@@ -18,6 +18,7 @@ if job["kind"] in ("confirm", "forward"):
 if job.get("json"):
     with open(job["ordersFile"], encoding="utf-8") as file:
         orders = itertools.cycle(json.load(file))
+    tenants = itertools.cycle(["acme", "globex", "initech", "umbrella", "hooli"])
 
 
 def send(queue):
@@ -28,7 +29,7 @@ def send(queue):
         content_type="application/json",
         delivery_mode=2,
         message_id=str(uuid.uuid4()),
-        headers={"tenant": "acme", "version": 3},
+        headers={"tenant": next(tenants), "version": 3},
     )
     text = json.dumps(next(orders), ensure_ascii=False, separators=(",", ":"))
     channel.basic_publish(exchange="", routing_key=queue, body=text, properties=properties)
