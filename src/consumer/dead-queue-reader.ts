@@ -19,6 +19,7 @@ import { Fifo } from '../base/fifo.js';
 import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import type { Limits } from '../client/calls.js';
+import type { Queue } from '../codec/spec.js';
 import { isDoubtful } from '../protocol/queue-counts.js';
 import { isMissing, isTemporary } from '../protocol/refusals.js';
 import { discard } from '../service/channels.js';
@@ -33,6 +34,10 @@ import { requeuedProperties, sourceQueue } from './stored-format.js';
 const QUIET_TIME = 250;
 /** Seconds for which a close waits for the rest of the window. */
 const FILL_TIMEOUT = 10;
+/** Seconds for which a close waits for the queue to count the returned messages. */
+const RETURN_TIMEOUT = 10;
+/** Milliseconds between two looks in that time. */
+const RETURN_POLL = 10;
 
 export class DeadQueueReader {
   private readonly backlog = new Fifo<Delivery>();
@@ -147,9 +152,13 @@ export class DeadQueueReader {
       // A busy quorum queue's channel keeps acks back, and a close would drop them. A cancel waits.
       channel.internals.cancelBeforeClose();
       await channel.basic_qos({ prefetch_count: window, timeout });
+      const returning = this.held + this.backlog.length;
+      const before = returning > 0 ? await this.counts(channel, { timeout }) : null;
       // From 4.3 a nack spends no delivery. Before, it spends one as a close does, and can reorder.
       if (channel.internals.release >= RABBITMQ_4_3) channel.internals.nackBeforeClose();
       await channel.close({ timeout });
+      // The messages are safe by now, so a failure of this wait is none of the loop's.
+      if (before !== null) await this.awaitReturn(before, returning).catch(ignore);
     } finally {
       discard(channel);
     }
@@ -161,6 +170,25 @@ export class DeadQueueReader {
     const isFull = (): boolean => this.held + this.backlog.length >= this.capacity;
     while (!isFull() && left() > 0 && (await this.count({ timeout: this.limits.timeout }))) {
       if (!isFull()) await wait(QUIET_TIME, (this.waiting = new AbortController()).signal);
+    }
+  }
+
+  /**
+   * A quorum queue counts returned messages a moment after the close, and until then the next reader
+   * would find it empty. If another reader takes them at once, only our consumer's end shows.
+   */
+  private async awaitReturn(before: Queue.DeclareOk, returning: number): Promise<void> {
+    const left = countdown(RETURN_TIMEOUT);
+    const channel = await this.channel.connection.channel({ confirm: false, timeout: left() });
+    try {
+      for (; left() > 0; await wait(RETURN_POLL)) {
+        const after = await this.counts(channel, { timeout: left() });
+        if (after === null || after.consumer_count < before.consumer_count) break;
+        if (after.message_count >= before.message_count + returning) break;
+      }
+      await channel.close({ timeout: left() });
+    } finally {
+      discard(channel);
     }
   }
 
@@ -227,14 +255,18 @@ export class DeadQueueReader {
     return this.backlog.shift();
   }
 
-  /** Returns `null` for a missing dead queue, which is declared only when a message is parked. */
   private async count(limits = this.limits): Promise<number | null> {
+    return (await this.counts(this.channel, limits))?.message_count ?? null;
+  }
+
+  /** Returns `null` for a missing dead queue, which is declared only when a message is parked. */
+  private async counts(channel: AsyncChannel, limits: Limits): Promise<Queue.DeclareOk | null> {
     try {
       const queue = this.options.dead;
       for (let tries = 1; ; tries++) {
         const askedAt = now();
-        const { method } = await this.channel.queue_declare({ queue, passive: true, ...limits });
-        if (!isDoubtful(method.message_count, now() - askedAt, tries)) return method.message_count;
+        const { method } = await channel.queue_declare({ queue, passive: true, ...limits });
+        if (!isDoubtful(method.message_count, now() - askedAt, tries)) return method;
       }
     } catch (error) {
       if (isMissing(error) && !isTemporary(error)) return null;

@@ -27,59 +27,37 @@ export interface ParkedMessage extends Pick<ConsumerMessage, 'body' | 'propertie
 /** How many parked messages `requeueDead` has on their way at a time. */
 const REQUEUE_WINDOW = 100;
 
-class Parked implements ParkedMessage {
-  readonly method: ParkedMessage['method'];
-  readonly error: string;
-  readonly attempts: number;
-  readonly parked_at: Date | null;
-  readonly #reader: DeadQueueReader;
-  readonly #delivery: Delivery;
-  readonly #content: ConsumerMessage;
-  #outcome: 'requeued' | 'discarded' | null = null;
-
-  constructor(reader: DeadQueueReader, queue: string, delivery: Delivery) {
-    this.attempts = restore(queue, delivery);
-    ({ error: this.error, parked_at: this.parked_at } = parkingOf(queue, delivery[1]));
-    this.method = delivery[0];
-    this.#reader = reader;
-    this.#delivery = delivery;
-    const received = { delivery, failures: 0, checked: null, parsed: null, hasSpareBody: false };
-    this.#content = new FailedMessage(received, reader);
-  }
-
-  get body(): ParkedMessage['body'] {
-    return this.#content.body;
-  }
-
-  get properties(): ParkedMessage['properties'] {
-    return this.#content.properties;
-  }
-
-  get data(): unknown {
-    return this.#content.data;
-  }
-
-  requeue(): Promise<void> {
-    return this.#settle('requeued', () => this.#reader.requeue(this.#delivery));
-  }
-
-  discard(): Promise<void> {
-    return this.#settle('discarded', () => this.#reader.ack(this.#delivery));
-  }
-
-  async #settle(outcome: 'requeued' | 'discarded', settle: () => unknown): Promise<void> {
-    if (this.#outcome !== null) {
-      throw new ChannelWrongStateError(`The message has been ${this.#outcome} already`);
+/** A plain object, so that it can be logged, saved as JSON and destructured. */
+function parkedMessage(reader: DeadQueueReader, queue: string, delivery: Delivery): ParkedMessage {
+  const attempts = restore(queue, delivery);
+  const received = { delivery, failures: 0, checked: null, parsed: null, hasSpareBody: false };
+  const content = new FailedMessage(received, reader);
+  let outcome: 'requeued' | 'discarded' | null = null;
+  const settle = async (wanted: typeof outcome, action: () => unknown): Promise<void> => {
+    if (outcome !== null) {
+      throw new ChannelWrongStateError(`The message has been ${outcome} already`);
     }
-    this.#outcome = outcome;
+    outcome = wanted;
     try {
-      await settle();
+      await action();
     } catch (error) {
-      this.#outcome = null;
+      outcome = null;
       throw error;
     }
-    await this.#reader.flush();
-  }
+    await reader.flush();
+  };
+  return {
+    body: content.body,
+    properties: content.properties,
+    method: content.method,
+    get data(): unknown {
+      return content.data;
+    },
+    attempts,
+    ...parkingOf(queue, delivery[1]),
+    requeue: () => settle('requeued', () => reader.requeue(delivery)),
+    discard: () => settle('discarded', () => reader.ack(delivery)),
+  };
 }
 
 export async function* parkedMessages(
@@ -88,7 +66,8 @@ export async function* parkedMessages(
 ): AsyncGenerator<ParkedMessage, void, undefined> {
   const reader = await DeadQueueReader.open(connection, options);
   try {
-    for await (const delivery of reader.read()) yield new Parked(reader, options.queue, delivery);
+    for await (const delivery of reader.read())
+      yield parkedMessage(reader, options.queue, delivery);
   } finally {
     await reader.close();
   }

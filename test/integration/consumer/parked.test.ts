@@ -126,6 +126,28 @@ describe.concurrent('parked', () => {
     expect(await bodiesIn(stage, queue)).toEqual(numbered(300).filter((body) => +body % 4 === 1));
   });
 
+  test('the next reader finds at once what a loop has left', async (t) => {
+    const stage = setup(t);
+    const [{ queue }, connection] = [await parkedIn(stage, 12), await stage.connect()];
+    for (let first = 0; first < 10; first++) {
+      const bodies = await look(Consumer.parked(connection, queue), (message, number) =>
+        number === first ? message.discard() : undefined,
+      );
+      expect(bodies).toEqual(numbered(12 - first, first));
+    }
+    expect(await Consumer.requeue_dead(connection, queue)).toBe(2);
+  });
+
+  test('a message can be spread and destructured', async (t) => {
+    const stage = setup(t);
+    const { queue } = await parkedIn(stage, 1);
+    for await (const { requeue, ...rest } of Consumer.parked(await stage.connect(), queue)) {
+      expect(rest).toMatchObject({ body: Buffer.from('0'), data: 0, properties: {} });
+      await requeue();
+    }
+    expect(await bodiesIn(stage, queue)).toEqual(['0']);
+  });
+
   test('keeps the order of a queue that is longer than its window', async (t) => {
     const stage = setup(t);
     const [{ queue, settled }, connection] = [await parkedIn(stage, 1200), await stage.connect()];
