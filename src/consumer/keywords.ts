@@ -10,14 +10,19 @@ import {
   plainObject,
   positiveSeconds,
   seconds,
-  text,
 } from '../base/checks.js';
 import { RetryAfter } from '../base/exceptions.js';
 import { Signature, type Bound, type Check } from '../base/keywords.js';
 import { safely } from '../base/safely.js';
 import { waiting, type Limits, type WaitKeywords } from '../client/calls.js';
 import type { TableInput } from '../codec/table.js';
-import { consumeArguments, QUEUE_CHECKS, type QueueKeywords } from '../service/queue-keywords.js';
+import {
+  checkOffset,
+  consumeArguments,
+  QUEUE_CHECKS,
+  queueName,
+  type QueueKeywords,
+} from '../service/queue-keywords.js';
 import { standardSchema, type SchemaOutput, type StandardSchema } from '../service/schema.js';
 import type { ConsumerMessage } from './message.js';
 import { defaultDeadQueue, holdingQueue } from './stored-format.js';
@@ -133,11 +138,6 @@ function delay(value: unknown, name: string): number {
   throw new RangeError(`'${name}' must be at most ${LONGEST_DELAY} seconds (24 days)`);
 }
 
-function queueName(value: unknown, name: string): string {
-  if (text(value, name) === '') throw new TypeError(`'${name}' must be a queue's name, not ''`);
-  return value as string;
-}
-
 const RETRY = new Signature('retry', {
   attempts: nullable(atLeastOne),
   initial_delay: nullable(delay),
@@ -214,6 +214,7 @@ export function startOptions(args: unknown[]): Options {
   if (prefetch && prefetch < needed) {
     throw new TypeError(`'prefetch' (${prefetch}) is too small for '${neighbour}' (${needed})`);
   }
+  checkOffset(values.declare, values.arguments);
   // The broker lets nobody declare a holding queue for a name of its own.
   const retriesInPlace = values.order_by !== null || values.exclusive || isReserved(queue);
   if (!retriesInPlace)

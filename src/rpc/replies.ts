@@ -3,7 +3,7 @@
  * `reply_to` and `correlation_id`, as RabbitMQ's tutorial does.
  */
 import { Buffer } from 'node:buffer';
-import { callable, nullable, text } from '../base/checks.js';
+import { callable, nullable } from '../base/checks.js';
 import {
   ChannelClosedByBroker,
   ProtocolSyntaxError,
@@ -26,6 +26,7 @@ import type { TableInput } from '../codec/table.js';
 import { readBody } from '../service/body.js';
 import { discard, type AnyChannel } from '../service/channels.js';
 import { errorText } from '../service/error-text.js';
+import { queueName } from '../service/queue-keywords.js';
 import {
   standardSchema,
   withChecked,
@@ -82,7 +83,7 @@ export interface Service extends Required<BlockingRpcServerKeywords> {
 }
 
 export const SERVICE_CHECKS = {
-  queue: text,
+  queue: queueName,
   handler: callable as Check<Service['handler']>,
   on_error: nullable(callable as Check<NonNullable<Service['on_error']>>),
   schema: nullable(standardSchema),

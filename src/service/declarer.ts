@@ -3,8 +3,10 @@ import type { AsyncChannel, AsyncConnection } from '../async/async-connection.js
 import { onAbort, wait } from '../base/abort.js';
 import { doubled } from '../base/back-off.js';
 import { AMQPConnectionError, ChannelClosedByBroker } from '../base/exceptions.js';
+import { ignore } from '../base/waiter.js';
 import type { WaitKeywords } from '../client/calls.js';
-import { isGone, isMissing, isProvoked, isTemporary } from '../protocol/refusals.js';
+import { PRECONDITION_FAILED } from '../codec/spec.js';
+import { hasCode, isGone, isMissing, isProvoked, isTemporary } from '../protocol/refusals.js';
 import { isForbidden, onScratchChannel } from './channels.js';
 import { typeOf, type Binding, type QueueOptions } from './queue-keywords.js';
 import { runAwaiting } from './steps.js';
@@ -38,6 +40,12 @@ export class Declarer {
     return this.options.declare === null && this.hasDeclared && !this.hasMadeQueue;
   }
 
+  /** Only a classic queue can be deleted if empty: a quorum queue closes the connection, and a stream ignores the condition. */
+  private get isRemovable(): boolean {
+    const { declare } = this.options;
+    return !declare || (typeOf(declare) ?? 'classic') === 'classic';
+  }
+
   /** The queue comes as late as it can, so that most failures find none to remove. */
   async declare(limits: Limits): Promise<void> {
     const { queue, declare, bindings } = this.options;
@@ -50,6 +58,7 @@ export class Declarer {
       if (declare) await this.declareQueue(limits);
     } catch (error) {
       if (declare === false || this.usesOwnersQueue || !isGone(error)) throw error;
+      if (!this.isRemovable) await this.checkMayConsume(limits);
       for (const binding of bindings) await this.checkMayBind(binding, limits);
       this.hasMadeQueue = true;
       await this.declareQueue(limits);
@@ -110,15 +119,11 @@ export class Declarer {
     }
   }
 
-  /**
-   * Deletes the queue if this service made it, and it has no message and no consumer. Only a classic
-   * queue can be deleted on that condition: a quorum queue closes the connection, and a stream ignores it.
-   */
+  /** Deletes the queue if this service made it, and it has no message and no consumer. */
   async removeQueue(): Promise<void> {
     const { queue, declare } = this.options;
     // In an outage, the delete could come late enough to hit the queue of a later start.
-    if (!this.hasMadeQueue || this.connection.state !== 'open') return;
-    if (declare && (typeOf(declare) ?? 'classic') !== 'classic') return;
+    if (!this.hasMadeQueue || !this.isRemovable || this.connection.state !== 'open') return;
     const declaration = declare || { durable: true, arguments: null };
     const table = { ...declaration.arguments, 'x-queue-type': 'classic' };
     await this.ask(
@@ -175,6 +180,17 @@ export class Declarer {
       (channel) => channel.queue_declare({ durable: true, ...declare, queue, ...limits() }),
       limits,
     );
+  }
+
+  /** The broker checks the permission first. The bad priority keeps a queue that has just come from delivering. */
+  private async checkMayConsume(limits: Limits): Promise<void> {
+    const keywords = { arguments: { 'x-priority': 'none' }, ...limits() };
+    await this.ask(
+      (channel) => channel.basic_consume(this.options.queue, ignore, keywords),
+      limits,
+    ).catch((error: unknown) => {
+      if (!isMissing(error) && !hasCode(error, PRECONDITION_FAILED)) throw error;
+    });
   }
 
   /** The broker checks a binding's permissions before it looks for the queue. */

@@ -3,7 +3,9 @@ import { nullable, text, wrongType } from '../base/checks.js';
 import { isPlainObject, Signature, type Bound } from '../base/keywords.js';
 import type { QueueBindKeywords, QueueDeclareKeywords } from '../client/channel-keywords.js';
 import { no, table, yes } from '../client/signatures.js';
+import { isDate } from '../codec/field-value.js';
 import type { FieldTable } from '../codec/table.js';
+import { STREAM_OFFSET, valueOf } from '../session/stream-position.js';
 
 /** How a service's queue is declared: `queue_declare`'s keywords. */
 export interface DeclareKeywords extends Omit<QueueDeclareKeywords, 'queue' | 'durable'> {
@@ -72,7 +74,55 @@ function declare(value: unknown, name: string): Declaration | false {
 
 /** Returns the queue type that a declaration names. Without one, the virtual host's default applies. */
 export const typeOf = (declaration: Declaration): unknown =>
-  declaration.arguments?.['x-queue-type'];
+  valueOf(declaration.arguments, 'x-queue-type');
+
+export function queueName(value: unknown, name: string): string {
+  if (text(value, name) === '') throw new TypeError(`'${name}' must be a queue's name, not ''`);
+  return value as string;
+}
+
+const isInteger = (value: unknown): boolean => Number.isInteger(value) || typeof value === 'bigint';
+const matches = (pattern: RegExp, value: unknown): boolean =>
+  typeof value === 'string' && pattern.test(value);
+
+/** What an argument must be, in words and as a test. */
+type Rules = Record<string, readonly [string, (value: unknown) => boolean]>;
+
+const CONSUME_RULES: Rules = {
+  'x-priority': ['an integer', isInteger],
+  'x-consumer-timeout': ['an integer', isInteger],
+  [STREAM_OFFSET]: [
+    "'first', 'last', 'next', an integer, a Date or an age such as '7D'",
+    (value) =>
+      isInteger(value) || isDate(value) || matches(/^(first|last|next|\d+[YMDhms])$/, value),
+  ],
+};
+const BINDING_RULES: Rules = {
+  'x-match': [
+    "'all', 'any', 'all-with-x' or 'any-with-x'",
+    (value) => matches(/^(all|any)(-with-x)?$/, value),
+  ],
+};
+
+/** The broker checks these only once the queue exists, and a failed start cannot remove every queue. */
+function checkArguments(given: FieldTable | null, rules: Rules): void {
+  for (const [key, [wanted, isValid]] of Object.entries(rules)) {
+    const value = valueOf(given, key);
+    if (value !== undefined && !isValid(value)) throw new TypeError(`'${key}' must be ${wanted}`);
+  }
+}
+
+/** Refuses an offset for a queue that is declared as another type than a stream. */
+export function checkOffset(declaration: QueueOptions['declare'], given: FieldTable | null): void {
+  const type = declaration ? typeOf(declaration) : undefined;
+  if (
+    typeof type === 'string' &&
+    type !== 'stream' &&
+    valueOf(given, STREAM_OFFSET) !== undefined
+  ) {
+    throw new TypeError(`'${STREAM_OFFSET}' is for a stream, and 'declare' makes a ${type} queue`);
+  }
+}
 
 function bindings(value: unknown, name: string): Binding[] {
   if (value === undefined || value === null) return [];
@@ -85,6 +135,7 @@ function bindings(value: unknown, name: string): Binding[] {
     if (exchange === '') {
       throw new TypeError(`'${name}' cannot name the default exchange, which reaches every queue`);
     }
+    checkArguments(binding.arguments, BINDING_RULES);
     if (type === null) return binding;
     if ((types.get(exchange) ?? type) !== type) {
       throw new TypeError(`'${name}' gives exchange '${exchange}' two types`);
@@ -108,6 +159,7 @@ const QUEUE_ARGUMENT =
 /** Checks the arguments of a service's `basic_consume`. */
 export function consumeArguments(value: unknown, name: string): FieldTable | null {
   const given = table(value, name);
+  checkArguments(given, CONSUME_RULES);
   const misplaced = Object.keys(given ?? {}).find((key) => QUEUE_ARGUMENT.test(key));
   if (misplaced === undefined) return given;
   throw new TypeError(

@@ -18,7 +18,7 @@ const { Consumer, RpcServer } = pika;
 const setup = useStage();
 const nothing = () => {};
 /** Refused by the broker only at the consume, when the queue has been made. */
-const BAD_CONSUME = { arguments: { 'x-priority': 'high' } };
+const BAD_CONSUME = { arguments: { 'x-stream-offset': 'first' } };
 
 async function exists(connection: pika.AsyncConnection, queue: string) {
   await using channel = await connection.channel();
@@ -93,6 +93,10 @@ describe.concurrent.for([
     expect(await exists(connection, missing)).toBe(false);
   });
 
+  test('the empty name is a TypeError', async (t) => {
+    await expect(start(await setup(t).connect(), '', nothing)).rejects.toThrow("queue's name");
+  });
+
   test.for(['close', 'drain', 'connection'])('%s ends a wait in the background', async (how, t) => {
     const connection = await setup(t).connect();
     const tries = triesOf(connection);
@@ -126,6 +130,7 @@ describe.concurrent.for([
     ],
     [{ arguments: QUORUM }, 'declare: { arguments'],
     [{ arguments: { 'x-message-ttl': 5 }, background: true }, 'declare: { arguments'],
+    [{ bindings: [{ exchange: 'a', arguments: { 'x-match': 'some' } }] }, "'x-match' must be"],
     [{ background: 1 }, "'background' must be a boolean"],
   ])('%j is a TypeError', async ([keywords, text], t) => {
     const error = await failureOf(start(await setup(t).connect(), 'never', nothing, keywords));
@@ -161,12 +166,27 @@ describe.concurrent('a start that fails', () => {
     expect(await exists(connection, queue)).toBe(false);
   });
 
-  test('leaves no quorum queue that it may not bind', async (t) => {
+  test.for<[object, string]>([
+    [{ 'x-priority': '5' }, "'x-priority' must be an integer"],
+    [{ 'x-consumer-timeout': 0.5 }, "'x-consumer-timeout' must be an integer"],
+    [{ 'x-stream-offset': 'beginning' }, "'x-stream-offset' must be 'first'"],
+    [{ 'x-stream-offset': 'first' }, 'is for a stream'],
+  ])('leaves no quorum queue after the arguments %j', async ([table, text], t) => {
+    const [queue, connection] = [uniqueName(), await setup(t).connect()];
+    const keywords: object = { declare: { arguments: QUORUM }, arguments: table };
+    await expect(Consumer.start(connection, queue, nothing, keywords)).rejects.toThrow(text);
+    expect(await exists(connection, queue)).toBe(false);
+  });
+
+  test.for([
+    ['bind', '^orders'],
+    ['read', '^amq'],
+  ])('leaves no quorum queue that it may not %s', async ([, read], t) => {
     const vhost = await freshVhost(t);
     const url = Object.assign(new URL(vhost.url), { username: uniqueName(), password: 'p' });
     await vhost.add_user(url.username, 'p', {
       configure: '^orders',
-      read: '^orders',
+      read,
       write: '^orders',
     });
     const connection = await setup(t).connect({}, url.href);
@@ -179,12 +199,14 @@ describe.concurrent('a start that fails', () => {
 
   test('keeps a queue that it found, and one that the broker cannot delete only if empty', async (t) => {
     const stage = setup(t);
-    const connection = await stage.connect({ recovery: false });
+    const wire = await startFrameProxy(stage.url, t);
+    const connection = await stage.connect({ recovery: false }, wire.url);
+    await wire.refuse('Basic.Consume', 406, 'PRECONDITION_FAILED - no', 1e6);
     for (const [queue, declare] of [
       [await stage.queue(), {}],
       [uniqueName(), { arguments: QUORUM }],
     ] as const) {
-      await failureOf(Consumer.start(connection, queue, nothing, { ...BAD_CONSUME, declare }));
+      await failureOf(Consumer.start(connection, queue, nothing, { declare }));
       expect(await exists(connection, queue)).toBe(true);
     }
   });
