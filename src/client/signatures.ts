@@ -110,7 +110,13 @@ function jsonPublicationOf(values: readonly unknown[]): Publish {
   );
 }
 
-/** Returns the message for the `json` keyword. Properties that the user has given are kept. */
+const PLAIN_UTF8 = /^(utf[-_]?8|identity|binary)$/i;
+const OTHER_CHARSET = /(;\s*charset\s*=\s*["']?)(?!utf[-_]?8)[^"';\s]+/i;
+
+/**
+ * Returns the message for the `json` keyword. Properties that the user has given are kept, but for an
+ * encoding that is untrue of this body: they are often those of a message that was received.
+ */
 export function jsonMessage(
   value: unknown,
   given: PropertiesInput | null,
@@ -121,7 +127,10 @@ export function jsonMessage(
     given === null || isPlainObject(given)
       ? ownProperties<PropertiesKeywords>(given ?? {})
       : Object.assign(new BasicProperties(), given);
-  properties.content_type ??= 'application/json';
+  const { content_type: type, content_encoding: coding } = properties;
+  if (typeof coding === 'string' && !PLAIN_UTF8.test(coding)) properties.content_encoding = null;
+  if (typeof type === 'string') properties.content_type = type.replace(OTHER_CHARSET, '$1utf-8');
+  else properties.content_type ??= 'application/json';
   if (persistent) properties.delivery_mode ??= 2;
   return { body, properties };
 }

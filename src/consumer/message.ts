@@ -1,7 +1,8 @@
 /** A `Consumer`'s message as its handler sees it, and how a body becomes checked data. */
 import { Buffer } from 'node:buffer';
 import { isThenable } from '../base/checks.js';
-import { DoNotRetry } from '../base/exceptions.js';
+import { CallTimeout, DoNotRetry } from '../base/exceptions.js';
+import { clearTimer, setTimer } from '../base/timers.js';
 import { ownCopy } from '../codec/bytes.js';
 import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
@@ -144,13 +145,30 @@ function takeData(received: Received): Checked {
 interface DataOptions {
   readonly decode: ((message: ConsumerMessage) => unknown) | null;
   readonly schema: StandardSchema | null;
+  readonly handler_timeout: number | null;
 }
 
 /**
  * Runs `decode` and the schema, and returns `null` if there is neither. Throws `DoNotRetry` for a bad
- * body, and whatever the schema throws.
+ * body, whatever the schema throws, and `CallTimeout` if they outlast `handler_timeout`.
  */
 export function checkBody(
+  options: DataOptions,
+  received: Received & Signals,
+): Checked | Promise<Checked> | null {
+  const checked = decodeAndCheck(options, received);
+  const { handler_timeout: seconds } = options;
+  if (seconds === null || !isThenable(checked)) return checked;
+  const timedOut = (): Error =>
+    new CallTimeout(`The decode function or the schema did not finish within ${seconds} s`);
+  return new Promise((resolve, reject) => {
+    // A close does not wait for a check, so its timer must not keep the process alive.
+    const timer = setTimer(() => reject(timedOut()), seconds * 1000, false);
+    void checked.then(resolve, reject).then(() => clearTimer(timer));
+  });
+}
+
+function decodeAndCheck(
   { decode, schema }: DataOptions,
   received: Received & Signals,
 ): Checked | Promise<Checked> | null {

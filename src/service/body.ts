@@ -14,6 +14,7 @@ interface Encoding {
 }
 
 const UTF8 = 'utf-8';
+const LATIN1 = 'latin1';
 const PLAIN: Encoding = { compression: null, charset: UTF8 };
 const BYTE_ORDER_MARK = 0xfeff;
 
@@ -42,7 +43,7 @@ function encodingOf({ content_type, content_encoding }: BasicProperties): Encodi
 /** Celery puts a character set in `content_encoding`. Spring adds it to the compression: `gzip, UTF-8` or `gzip:UTF-8`. */
 function parseEncoding(type: string, coding: string): Encoding {
   let { compression, charset } = PLAIN;
-  for (const name of coding.split(/[,:\s]+/)) {
+  for (const name of coding.replace('x-gzip', 'gzip').split(/[,:\s]+/)) {
     if (name === 'gzip' || name === 'deflate' || name === 'br') {
       if (compression !== null) throw new DoNotRetry('The body is compressed more than once');
       compression = name;
@@ -53,11 +54,16 @@ function parseEncoding(type: string, coding: string): Encoding {
 }
 
 function charsetOf(name: string): string {
-  // `TextDecoder` would take ASCII for Windows-1252, and UTF-16 for its little-endian form.
-  if (name === 'ascii' || name === 'us-ascii') return UTF8;
-  if (name === 'utf-16') return name;
+  // Python spells them `utf_8`, `utf-8-sig`, `utf-16-le` and `latin-1` too.
+  const label = name
+    .replace(/^utf[-_]?(8|16)(?:[-_]?(le|be)|[-_]sig)?$/, 'utf-$1$2')
+    .replace(/^latin[-_]/, 'latin');
+  // `TextDecoder` would take ASCII and Latin-1 for Windows-1252, and UTF-16 for its little-endian form.
+  if (label === 'ascii' || label === 'us-ascii') return UTF8;
+  if (label === LATIN1 || /^iso[-_]?8859[-_]1$/.test(label)) return LATIN1;
+  if (label === 'utf-16') return label;
   try {
-    return new TextDecoder(name).encoding;
+    return new TextDecoder(label).encoding;
   } catch {
     throw new DoNotRetry(`The body has the unknown encoding ${JSON.stringify(name)}`);
   }
@@ -65,6 +71,7 @@ function charsetOf(name: string): string {
 
 /** Returns `null` for bytes that the character set does not have. */
 function decodeText(charset: string, bytes: Buffer): string | null {
+  if (charset === LATIN1) return bytes.toString(LATIN1);
   // UTF-16 begins with a mark that gives its byte order.
   const isBigEndian = charset === 'utf-16' && bytes[0] === 0xfe && bytes[1] === 0xff;
   const decoder = new TextDecoder(isBigEndian ? 'utf-16be' : charset, { fatal: true });

@@ -1,7 +1,7 @@
 // Consumer: how a body becomes data.
 import { inspect } from 'node:util';
 import { brotliCompressSync, constants, deflateSync, gzipSync } from 'node:zlib';
-import type * as pika from 'pika-ts';
+import * as pika from 'pika-ts';
 import { describe, expect, test, type TestContext } from 'vitest';
 import { z } from 'zod';
 import { useStage } from '../../support/stage.js';
@@ -54,13 +54,42 @@ describe.concurrent('declared encodings', () => {
       [gzipSync(latin1), 'gzip, ISO-8859-1'],
       [latin1, 'UTF-8', 'application/json; v=1; Charset="latin1"'],
       [utf16(TEXT), 'utf-16le'],
+      [gzipSync(TEXT), 'x-gzip'],
+      [TEXT, 'utf_8'],
+      [`\ufeff${TEXT}`, 'utf-8-sig'],
+      [latin1, 'latin-1'],
+      [utf16(TEXT).swap16(), 'utf-16-be'],
       [utf16(`\ufeff${TEXT}`), 'UTF-16'],
       [utf16(`\ufeff${TEXT}`).swap16(), 'UTF-16'],
     ];
-    const others: Sent[] = [[Buffer.of(0x22, 0x80, 0x22), 'windows-1252'], ['"\ufffd"']];
+    const others: Sent[] = [
+      [Buffer.of(0x22, 0x80, 0x22), 'windows-1252'],
+      [Buffer.of(0x22, 0x80, 0x22), 'ISO-8859-1'],
+      ['"\ufffd"'],
+    ];
     const { seen, counted } = await read(t, [...messages, ...others]);
     await counted({ acked: messages.length + others.length });
-    expect(seen).toEqual([...messages.map(() => DATA), '€', '\ufffd']);
+    expect(seen).toEqual([...messages.map(() => DATA), '€', '\x80', '\ufffd']);
+  });
+
+  test("json is sent as what it is, also with another message's properties", async (t) => {
+    const stage = setup(t);
+    const [queue, side] = [await stage.queue(), await stage.side()];
+    for (const properties of [
+      { content_encoding: 'gzip' },
+      new pika.BasicProperties({
+        content_encoding: 'ISO-8859-1',
+        content_type: 'a/b; Charset="latin1"; v=1',
+      }),
+      { content_encoding: 'UTF-8', content_type: 'a/b;charset=UTF-8' },
+    ]) {
+      await side.basic_publish('', queue, { json: 'é', properties });
+    }
+    expect(await takeAll(stage, queue)).toMatchObject([
+      { body: '"é"', properties: { content_encoding: null, content_type: 'application/json' } },
+      { properties: { content_encoding: null, content_type: 'a/b; Charset="utf-8"; v=1' } },
+      { properties: { content_encoding: 'UTF-8', content_type: 'a/b;charset=UTF-8' } },
+    ]);
   });
 
   test('the reason for parking names the cause, and never quotes the body', async (t) => {
@@ -125,6 +154,16 @@ describe.concurrent('decode', () => {
     ]);
     expect(failures[0]!.error.message).not.toContain('secret');
     expect(failures[0]!.error.cause.message).toBe('secret');
+  });
+
+  test('one that outlasts handler_timeout is a failed attempt', async (t) => {
+    const { counted, failures } = await read(t, [['1']], {
+      decode: () => new Promise(() => {}),
+      handler_timeout: 0.01,
+      retry: quickly(2),
+    });
+    await counted({ retried: 1, parked: 1 });
+    expect(failures.map(({ error }) => error.name)).toEqual(['CallTimeout', 'CallTimeout']);
   });
 
   test('it may read the JSON, and runs once for order_by and a batch', async (t) => {
