@@ -1,11 +1,10 @@
 /** The keywords with which `Consumer` and `RpcServer` describe their queue, and their checks. */
 import { nullable, text, wrongType } from '../base/checks.js';
 import { isPlainObject, Signature, type Bound } from '../base/keywords.js';
+import { BINDING_RULES, checkArguments, CONSUME_RULES } from '../client/argument-rules.js';
 import type { QueueBindKeywords, QueueDeclareKeywords } from '../client/channel-keywords.js';
 import { no, table, yes } from '../client/signatures.js';
-import { isDate } from '../codec/field-value.js';
 import type { FieldTable } from '../codec/table.js';
-import { STREAM_OFFSET, valueOf } from '../session/stream-position.js';
 
 /** How a service's queue is declared: `queue_declare`'s keywords. */
 export interface DeclareKeywords extends Omit<QueueDeclareKeywords, 'queue' | 'durable'> {
@@ -74,53 +73,18 @@ function declare(value: unknown, name: string): Declaration | false {
 
 /** Returns the queue type that a declaration names. Without one, the virtual host's default applies. */
 export const typeOf = (declaration: Declaration): unknown =>
-  valueOf(declaration.arguments, 'x-queue-type');
+  declaration.arguments?.['x-queue-type'];
 
 export function queueName(value: unknown, name: string): string {
   if (text(value, name) === '') throw new TypeError(`'${name}' must be a queue's name, not ''`);
   return value as string;
 }
 
-const isInteger = (value: unknown): boolean => Number.isInteger(value) || typeof value === 'bigint';
-const matches = (pattern: RegExp, value: unknown): boolean =>
-  typeof value === 'string' && pattern.test(value);
-
-/** What an argument must be, in words and as a test. */
-type Rules = Record<string, readonly [string, (value: unknown) => boolean]>;
-
-const CONSUME_RULES: Rules = {
-  'x-priority': ['an integer', isInteger],
-  'x-consumer-timeout': ['an integer', isInteger],
-  [STREAM_OFFSET]: [
-    "'first', 'last', 'next', an integer, a Date or an age such as '7D'",
-    (value) =>
-      isInteger(value) || isDate(value) || matches(/^(first|last|next|\d+[YMDhms])$/, value),
-  ],
-};
-const BINDING_RULES: Rules = {
-  'x-match': [
-    "'all', 'any', 'all-with-x' or 'any-with-x'",
-    (value) => matches(/^(all|any)(-with-x)?$/, value),
-  ],
-};
-
-/** The broker checks these only once the queue exists, and a failed start cannot remove every queue. */
-function checkArguments(given: FieldTable | null, rules: Rules): void {
-  for (const [key, [wanted, isValid]] of Object.entries(rules)) {
-    const value = valueOf(given, key);
-    if (value !== undefined && !isValid(value)) throw new TypeError(`'${key}' must be ${wanted}`);
-  }
-}
-
 /** Refuses an offset for a queue that is declared as another type than a stream. */
 export function checkOffset(declaration: QueueOptions['declare'], given: FieldTable | null): void {
   const type = declaration ? typeOf(declaration) : undefined;
-  if (
-    typeof type === 'string' &&
-    type !== 'stream' &&
-    valueOf(given, STREAM_OFFSET) !== undefined
-  ) {
-    throw new TypeError(`'${STREAM_OFFSET}' is for a stream, and 'declare' makes a ${type} queue`);
+  if (typeof type === 'string' && type !== 'stream' && given?.['x-stream-offset'] !== undefined) {
+    throw new TypeError(`'x-stream-offset' is for a stream, and 'declare' makes a ${type} queue`);
   }
 }
 
