@@ -28,10 +28,14 @@ const consumer = await pika.Consumer.start(
   },
 );
 
-let channel: pika.AsyncChannel | undefined;
+// All requests share one channel. It opens at the first, since the broker may be away until then.
+let opening: Promise<pika.AsyncChannel> | undefined;
 
 async function place(order: z.output<typeof Order>): Promise<void> {
-  channel ??= await connection.channel({ timeout: 10 });
+  const channel = await (opening ??= connection.channel({ timeout: 10 }).catch((error) => {
+    opening = undefined;
+    throw error;
+  }));
   await channel.basic_publish('orders', 'order.placed', {
     json: order,
     mandatory: true,
