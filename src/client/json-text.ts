@@ -22,11 +22,14 @@ function isUsual(value: unknown, levels: number): boolean {
     return true;
   }
   if (value.constructor !== Object && !isRecord(value)) return false;
+  let isEmpty = true;
   for (const key in value) {
+    isEmpty = false;
     const item = (value as Record<string, unknown>)[key];
     if (item !== undefined && !isUsual(item, levels - 1)) return false;
   }
-  return true;
+  // On Node 20 an iterator's constructor is `Object` too.
+  return !isEmpty || isRecord(value);
 }
 
 const tagOf = (value: unknown): string => Object.prototype.toString.call(value).slice(8, -1);
@@ -36,8 +39,18 @@ const isInvalidDate = (value: unknown): boolean =>
 
 /** Whether an object's content is in its properties, which are all that JSON takes. */
 function isRecord(value: object): boolean {
-  if (isThenable(value) || isError(value) || Symbol.iterator in value) return false;
-  return tagOf(value) === 'Object' || Object.keys(value).length > 0;
+  if (isThenable(value) || isError(value)) return false;
+  if (Symbol.iterator in value || Symbol.asyncIterator in value) return false;
+  if (Object.keys(value).length > 0) return true;
+  return tagOf(value) === 'Object' && !hasGetters(value);
+}
+
+/** Whether an object's class has getters, as one with private fields does. */
+function hasGetters(value: object): boolean {
+  if (isPlainObject(value)) return false;
+  const prototype = Object.getPrototypeOf(value) as object;
+  const members = Object.values(Object.getOwnPropertyDescriptors(prototype));
+  return members.some((member) => Object.hasOwn(member, 'get'));
 }
 
 /** Node 20 has no `JSON.rawJSON`. So a bigint is written as a string with this prefix, and then unquoted. */

@@ -1,5 +1,6 @@
 // A value arrives exact, or fails.
 import { execFileSync } from 'node:child_process';
+import { Readable } from 'node:stream';
 import { inspect } from 'node:util';
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
@@ -13,6 +14,13 @@ const RUNS = { seed: 1, numRuns: 300 };
 class Order {
   id = 1;
   describe = () => 'an order';
+}
+
+class Account {
+  readonly #owner = 'secret';
+  get owner() {
+    return this.#owner;
+  }
 }
 
 describe('sending', () => {
@@ -53,6 +61,10 @@ describe('sending', () => {
     ['ArrayBuffer', new ArrayBuffer(1)],
     ['URLSearchParams', new URLSearchParams('secret=1')],
     ['Generator', (function* () {})()],
+    ['Array.from', new Map([[1, 'secret']]).values()],
+    ['Array.from', ['secret'].entries()],
+    ['Readable', Readable.from(['secret'])],
+    ['Account', new Account()],
     ['invalid Date', new Date(NaN)],
     ['NaN', NaN],
     ['NaN', Object(NaN)],
