@@ -5,6 +5,7 @@
  */
 import { recognizeAlsoAs } from './copies.js';
 import { defineHidden } from './inspect.js';
+import { isA } from './safely.js';
 
 // Each class spells out its name, because a minifier renames classes.
 
@@ -205,7 +206,7 @@ export class NackError extends AMQPChannelError {
 /** pika fails a publish with the connection's own error, so that is what a reconnect loop tests for. */
 function shareConnectionError(outcome: Error): void {
   const { cause } = outcome;
-  if (!(cause instanceof AMQPConnectionError)) return;
+  if (!isA(cause, AMQPConnectionError)) return;
   recognizeAlsoAs(
     'AMQPConnectionError',
     Object.assign(outcome, { host: cause.host, port: cause.port }),

@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import { BodyTooLongError, PublishNotSent, PublishOutcomeUnknown } from '../base/exceptions.js';
+import { safely } from '../base/safely.js';
 import { MAX_BODY_SIZE } from '../codec/limits.js';
 import {
   snapshotProperties,
@@ -87,6 +88,7 @@ export function outcomeUnknown(cause: unknown): PublishOutcomeUnknown {
   return new PublishOutcomeUnknown(message, { cause });
 }
 
+/** The cause may be whatever the program has aborted a signal with. */
 function because(cause: unknown): string {
-  return cause instanceof Error ? `: ${cause.message}` : '';
+  return safely(() => (cause instanceof Error ? `: ${cause.message}` : ''), '');
 }

@@ -123,6 +123,19 @@ describe.concurrent('with every odd failure', () => {
     t.expect(failures).toEqual([]);
   });
 
+  test("as a signal's reason, a publish has its outcome", async (t) => {
+    const stage = setup(t);
+    const [{ connection, channel }, queue] = [await stage.open(), await stage.queue()];
+    await channel.basic_publish('', queue, '');
+    for (const make of Object.values(ERRORS)) {
+      const controller = new AbortController();
+      const publish = channel.basic_publish('', queue, '', { signal: controller.signal });
+      controller.abort(make());
+      t.expect(await failureOf(publish)).toBeInstanceOf(pika.exceptions.PublishOutcomeUnknown);
+    }
+    await connection.drain();
+  });
+
   test('start_consuming() rejects with the very value, though `closed` has a listener', async (t) => {
     const stage = setup(t);
     const [{ connection, channel }, queue] = [await stage.open(), await stage.queue(1)];
