@@ -23,8 +23,26 @@ function marshalOn(channel: number, write: (w: Writer) => void): Buffer {
   return collect(write);
 }
 
+/** A method of unknown class, with the fields that programs read from the broker's answers. */
+export interface AnyMethod extends AMQPMethod {
+  /** In `Queue.DeclareOk`. */
+  readonly queue?: string;
+  /** In `Queue.DeclareOk`, `Queue.PurgeOk` and `Queue.DeleteOk`. */
+  readonly message_count?: number;
+  /** In `Queue.DeclareOk`. */
+  readonly consumer_count?: number;
+  /** In `Basic.ConsumeOk`, `Basic.Cancel` and `Basic.CancelOk`. */
+  readonly consumer_tag?: string;
+  /** In `Basic.Ack` and `Basic.Nack`. */
+  readonly delivery_tag?: number;
+  /** In `Basic.Ack` and `Basic.Nack`. */
+  readonly multiple?: boolean;
+  /** In `Connection.Blocked`. */
+  readonly reason?: string;
+}
+
 /** A frame that carries a method. */
-export class Method<M extends AMQPMethod = AMQPMethod> {
+export class Method<M extends AMQPMethod = AnyMethod> {
   /** `spec.FRAME_METHOD`. */
   readonly frame_type = FRAME_METHOD;
 

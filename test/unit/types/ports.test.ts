@@ -16,6 +16,10 @@ const SELECT_CALLS = `
   channel.basic_qos(0, 10);
   channel.queue_declare('q', { arguments: { 'x-queue-type': 'quorum' }, callback: (f) => f.method.queue });
   channel.queue_declare({ queue: 'q', arguments: { 'x-queue-type': widened } });
+  channel.queue_declare('q', { callback: ({ method }: pika.frame.Method) => method.queue?.length });
+  channel.confirm_delivery(({ method }: pika.frame.Method) => [method.delivery_tag, method.multiple]);
+  // @ts-expect-error Not every method has a queue.
+  channel.queue_declare('q', { callback: ({ method }: pika.frame.Method) => method.queue.length });
   // @ts-expect-error The first parameter is a size.
   channel.basic_qos(10);
   // @ts-expect-error A queue type is misspelt.
