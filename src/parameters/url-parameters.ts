@@ -58,6 +58,8 @@ function parseUrl(url: unknown, overrides: ConnectionKeywords): ConnectionKeywor
   if (typeof url !== 'string' && !isURL(url)) throw wrongType('url', 'a string or a URL', url);
   const source = url.toString().trim();
   if (source === '') throw missingAddress('The URL to connect to', 'empty');
+  // A template literal writes an unset variable like this.
+  if (source === 'undefined') throw missingAddress('The URL to connect to', 'undefined');
   const [, scheme, authority = '', path = '', query = ''] = PARTS.exec(source) ?? [];
   if (/^["']/.test(source)) throw new RangeError('The URL has quotes around it. Leave them out.');
   if (/^[$%<{]/.test(source)) {
@@ -101,6 +103,12 @@ function severalHosts(): RangeError {
 function hostAndPortOf(source: string): ConnectionKeywords {
   const [, host, port = ''] = HOST_AND_PORT.exec(source) ?? [];
   if (source.includes(',')) throw severalHosts();
+  if (/[$<{]/.test(source)) {
+    throw new RangeError("The URL's host or port is a placeholder that was never filled in");
+  }
+  if (source.endsWith(':undefined')) {
+    throw new RangeError("The URL's port is undefined. Is an environment variable not set?");
+  }
   if (host === undefined || (port !== '' && (Number(port) < 1 || Number(port) > 65535))) {
     throw new RangeError(
       `The URL's port must be a number from 1 to 65535, and an IPv6 address needs brackets. ${ENCODING_ADVICE}`,

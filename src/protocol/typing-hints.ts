@@ -2,14 +2,19 @@
 
 const SLIPS: readonly (readonly [RegExp, string])[] = [
   [/^$/, 'is empty. Is an environment variable not set?'],
-  [/^(undefined|null)$/, 'is the text of a missing value. Is an environment variable not set?'],
+  [
+    /^(undefined|null|None)$/,
+    'is the text of a missing value. Is an environment variable not set?',
+  ],
   [/(\r|\n|\\n)$/, 'ends with a line break, as a file or the output of echo does.'],
   [/^\s|\s$/, 'begins or ends with white space.'],
-  [/^["'`‘“].*["'`’”]$/s, 'has quotes around it.'],
+  [/^\\?["'`‘“].*["'`’”]$/s, 'has quotes around it.'],
   [
-    /\$\{.+\}|\$\(.+\)|\{\{.+\}\}|^(\$[A-Z_][A-Z\d_]*|%\w+%|<.+>)$/,
+    /[$#]\{.+\}|\$\(.+\)|\{\{.+\}\}|^(\$[A-Za-z_]\w*|%\w+%|<.+>)$/,
     'looks like a placeholder that was never filled in.',
   ],
+  [/^\[object \w+\]$/, 'is the text of an object. Is an await missing?'],
+  [/\s#/, 'seems to end with a comment.'],
   [/\p{C}/u, 'holds an invisible character.'],
   [/%[2-7][\dA-F]/, 'looks percent-encoded. Only a URL is decoded, and only once.'],
 ];

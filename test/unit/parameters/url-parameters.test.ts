@@ -45,6 +45,7 @@ test('takes a URL object, and keywords that override it', () => {
     recovery: true,
   });
   expect(() => new URLParameters(undefined as never)).toThrow("'url' is required");
+  expect(() => new URLParameters('undefined')).toThrow('Is an environment variable not set?');
 });
 
 test.each([
@@ -150,6 +151,9 @@ test.each([
   ['amqp://u:hunter2@a,amqp://u:hunter2@b', 'list of URLs'],
   ['amqp://a; amqp://b', 'list of URLs'],
   ['amqp://u:hunter2@${HOST}', 'placeholder'],
+  ['amqp://u:hunter2@${HOST:-localhost}:5672', 'placeholder'],
+  ['amqp://u:hunter2@h:${PORT}', 'placeholder'],
+  ['amqp://u:hunter2@undefined:undefined', 'variable not set'],
   ['amqp://u:hunter2@h\u200b', 'invisible'],
   ['http://u:hunter2@h:15672', 'must start with amqp://'],
   ['amqp://u:hunter#hunter@h', '%23'],
