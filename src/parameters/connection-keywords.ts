@@ -106,6 +106,10 @@ export interface OldSSLOptions {
   ssl_version?: string | number;
   /** Has no effect. */
   server_side?: false;
+  /** Has no effect. */
+  do_handshake_on_connect?: boolean;
+  /** Has no effect. */
+  suppress_ragged_eofs?: boolean;
 }
 
 /** The keywords of `new ConnectionParameters()`, which also takes pika 0.x's for TLS. */

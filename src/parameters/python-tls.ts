@@ -9,6 +9,7 @@ type Values = Record<string, unknown>;
 const OLD_KEYS = [
   ...['ca_certs', 'cafile', 'capath', 'cadata', 'certfile', 'keyfile', 'key_password', 'ciphers'],
   ...['server_hostname', 'cert_reqs', 'verify_mode', 'ssl_version', 'server_side'],
+  ...['do_handshake_on_connect', 'suppress_ragged_eofs'],
 ];
 
 /** In the order of their values in Python. */

@@ -253,7 +253,12 @@ describe("pika 0.x's TLS keywords", () => {
 
   test("Python's names become Node's", () => {
     const files = { ca: 'ca.pem', cert: 'cert.pem', key: 'key.pem' };
-    const client = { certfile: 'cert.pem', keyfile: 'key.pem', ssl_version: 5, server_side: false };
+    const unused = {
+      server_side: false,
+      do_handshake_on_connect: true,
+      suppress_ragged_eofs: true,
+    };
+    const client = { certfile: 'cert.pem', keyfile: 'key.pem', ssl_version: 5, ...unused };
     expect(contextOf({ ...client, ca_certs: 'ca.pem', ciphers: null })).toEqual({ files });
     expect(contextOf({ ...client, cafile: 'ca.pem', key_password: 'p' })).toEqual({
       files,
