@@ -239,7 +239,10 @@ export class PublishOutcomeUnknown extends AMQPError {
   }
 }
 
-/** Some publishes of a `confirm_batch()` failed. All the others were confirmed. */
+/**
+ * Some publishes of a `confirm_batch()` failed. All the others were confirmed.
+ * If the first failure is an `AMQPConnectionError`, so is this.
+ */
 export class PublishBatchError extends AMQPError {
   override name = 'PublishBatchError';
 
@@ -254,6 +257,7 @@ export class PublishBatchError extends AMQPError {
     message: string,
   ) {
     super(message, { cause: failures[0]?.error });
+    shareConnectionError(this);
   }
 }
 

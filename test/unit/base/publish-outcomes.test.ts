@@ -4,6 +4,7 @@ import { exceptions } from '../../../src/index.js';
 const {
   AMQPConnectionError,
   ChannelClosedByBroker,
+  PublishBatchError,
   PublishNotSent,
   PublishOutcomeUnknown,
   StreamLostError,
@@ -23,3 +24,11 @@ test.each([PublishNotSent, PublishOutcomeUnknown])(
     }
   },
 );
+
+test('a failed batch is an AMQPConnectionError only if its first failure is one', () => {
+  const batches = [new StreamLostError(), new ChannelClosedByBroker(404, '')].map(
+    (cause) =>
+      new PublishBatchError([{ index: 0, error: new PublishOutcomeUnknown('', { cause }) }], ''),
+  );
+  expect(batches.map((error) => error instanceof AMQPConnectionError)).toEqual([true, false]);
+});
