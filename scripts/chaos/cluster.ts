@@ -10,6 +10,12 @@ export interface Cluster extends AsyncDisposable {
   stop(): Promise<void>;
 }
 
+/**
+ * A holding queue whose dead-lettering was cut by a node's death tries again after this many
+ * milliseconds. The default is three minutes, and `rabbitmq.conf` has no entry for it.
+ */
+const DEAD_LETTER_RETRY = '-rabbit dead_letter_worker_publisher_confirm_timeout 5000';
+
 /** Starts a cluster of local nodes on loopback. */
 export async function startCluster(
   size: number,
@@ -26,7 +32,10 @@ export async function startCluster(
   };
 
   try {
-    const network = await startErlangNetwork(path, watchdog);
+    const network = {
+      ...(await startErlangNetwork(path, watchdog)),
+      RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: DEAD_LETTER_RETRY,
+    };
     // One after another, each joining those before it: nodes that boot together may form two clusters.
     let joining = {};
     while (nodes.length < size) {

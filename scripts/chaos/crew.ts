@@ -18,7 +18,8 @@ export interface Worker extends Job {
   restarts: number;
   /** How many messages its present process has finished. */
   handled: number;
-  channelErrors: number;
+  /** How many orders to provoke a channel error or to pause it has obeyed. */
+  obeyed: number;
   /** When a consumer of `events` got the first message of its present connection. */
   deliveringSince: number | null;
 }
@@ -30,6 +31,7 @@ export interface CrewOptions {
   build: string;
   sabotage: boolean;
   rate: number;
+  hasAckTimeout: boolean;
 }
 
 const publisher = { role: 'publisher', api: 'promise', republish: true } as const;
@@ -48,6 +50,10 @@ const JOBS: Job[] = [
   { ...consumer, name: 'second Consumer', queue: 'orders' },
   { ...publisher, name: 'tasks', queue: 'tasks' },
   { ...consumer, name: 'tasks worker', queue: 'tasks' },
+  { ...publisher, name: 'invoices', queue: 'invoices' },
+  { ...consumer, name: 'classic Consumer', queue: 'invoices' },
+  { ...publisher, name: 'payments', queue: 'payments' },
+  { ...consumer, name: 'ordered Consumer', queue: 'payments' },
 ];
 
 /**
@@ -64,6 +70,8 @@ export class Crew implements AsyncDisposable {
   readonly endings = new Map<string, number>();
   connectionsLost = 0;
   recoveryFailures = 0;
+  pauses = 0;
+  ackTimeouts = 0;
   private readonly watchdog = new Watchdog();
   private readonly folder = this.watchdog.makeFolder();
   private readonly program = join(this.folder, 'worker.mjs');
@@ -80,7 +88,7 @@ export class Crew implements AsyncDisposable {
       format: 'esm',
       target: 'node20',
     });
-    const counts = { restarts: 0, handled: 0, channelErrors: 0 };
+    const counts = { restarts: 0, handled: 0, obeyed: 0 };
     const state = { process: null, order: null, ending: null, deliveringSince: null, ...counts };
     const jobs = JOBS.filter(({ queue }) => options.queues.includes(queue));
     this.workers = jobs.map((job) => ({ ...job, ...state }));
@@ -115,17 +123,18 @@ export class Crew implements AsyncDisposable {
 
   private start(worker: Worker): void {
     const { name, role, queue, api, republish, restarts } = worker;
-    const { urls, rate } = this.options;
+    const { urls, rate, hasAckTimeout } = this.options;
     // Each starts at another node.
     const first = this.workers.indexOf(worker) + restarts + (api === 'blocking' ? 1 : 0);
     const assignment: Assignment = {
-      ...{ name, role, queue, api, republish, restarts, rate },
+      ...{ name, role, queue, api, republish, restarts, rate, hasAckTimeout },
       urls: urls.map((_, at) => urls[(first + at) % urls.length]!),
       library: this.library,
       orderFile: join(this.folder, name),
     };
     this.order(worker, role === 'publisher' ? 'wait' : 'go');
-    const args = [this.program, JSON.stringify(assignment)];
+    // Any other warning counts as an error. This one is due whenever one key's retry fills the window.
+    const args = ['--disable-warning=PIKA_PREFETCH_FULL', this.program, JSON.stringify(assignment)];
     const child = this.watchdog.spawn(process.execPath, args, {
       stdio: ['ignore', 'pipe', 'pipe'],
     });
@@ -174,8 +183,14 @@ export class Crew implements AsyncDisposable {
       case 'delivering':
         worker.deliveringSince = report.at;
         return;
-      case 'channel error':
-        worker.channelErrors++;
+      case 'obeyed':
+        worker.obeyed++;
+        return;
+      case 'paused':
+        this.pauses++;
+        return;
+      case 'ack timeout':
+        this.ackTimeouts++;
         return;
       case 'ending':
         worker.ending = report.reason;

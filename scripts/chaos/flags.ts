@@ -10,6 +10,7 @@ const USAGE = `Usage: npm run chaos -- [options]
   --overlap           goes on while a node is away: quicker, but the time to resume is not judged
   --quick 1           how many times each round has its resets and worker faults, beside its slow ones
   --minutes 0         strikes no more after this long, and reports on the faults so far; 0 for no limit
+  --patience 90       seconds after which a wait counts as stuck; the default outlasts the library's timeouts
   --seed 1            chooses the order, place and length of the faults
   --report FILE       also writes the final report to this file
   --build FOLDER      runs the workers on another build's dist/node
@@ -26,6 +27,7 @@ function parse() {
       overlap: { type: 'boolean', default: false },
       quick: { type: 'string', default: '1' },
       minutes: { type: 'string', default: '0' },
+      patience: { type: 'string', default: '90' },
       seed: { type: 'string', default: '1' },
       report: { type: 'string' },
       build: {
@@ -37,7 +39,7 @@ function parse() {
     },
   });
   const number = (
-    name: 'faults' | 'messages' | 'rate' | 'pause' | 'quick' | 'minutes' | 'seed',
+    name: 'faults' | 'messages' | 'rate' | 'pause' | 'quick' | 'minutes' | 'patience' | 'seed',
     least: number,
   ) => {
     const value = Number(values[name].replace(/[,_](?=\d{3})/g, ''));
@@ -54,6 +56,7 @@ function parse() {
     pause: number('pause', 0),
     quick: number('quick', 1),
     minutes: number('minutes', 0),
+    patience: number('patience', 1),
     seed: number('seed', 0),
   };
 }

@@ -20,10 +20,17 @@ export interface Assignment extends Job {
   rate: number;
   /** How many processes have had this job before. */
   restarts: number;
+  /** Whether `orders` has an ack timeout that a handler can outlast. */
+  hasAckTimeout: boolean;
 }
 
-/** A consumer provokes one channel error for each new number. */
-export type Order = 'go' | 'wait' | 'stop' | `channel error ${number}`;
+/** A consumer obeys each new order once. The last number only makes it new. */
+export type Order =
+  | 'go'
+  | 'wait'
+  | 'stop'
+  | `channel error ${number}`
+  | `pause ${number} times for ${number} ms ${number}`;
 
 export const OUTCOMES = [
   'confirmed',
@@ -50,7 +57,11 @@ export type Report =
   | { type: 'recovery failed' }
   /** A consumer was handed its first message on a new connection. */
   | { type: 'delivering'; at: number }
-  | { type: 'channel error' }
+  /** It has provoked its channel error, or begun its pauses. */
+  | { type: 'obeyed' }
+  | { type: 'paused' }
+  /** A `Consumer` has told `on_error` of an ack timeout. */
+  | { type: 'ack timeout' }
   /** The process is about to end, for a reason that is no fault of the library's. */
   | { type: 'ending'; reason: 'poison' | 'failed start' }
   | { type: 'error'; text: string };

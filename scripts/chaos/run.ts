@@ -10,21 +10,28 @@ import { readFlags } from './flags.js';
 import { now } from './reports.js';
 import { NODE_COUNT, schedule } from './schedule.js';
 import { findStuckQueues } from './stuck-queues.js';
+import { WRONGS } from './tally.js';
 import { Trial } from './trial.js';
 import { misses, percentile, table } from './verdict.js';
 import {
   behaviourOf,
   deadQueueOf,
   declarationOf,
+  hasShortAckTimeout,
   idleQueueOn,
+  isClassic,
+  policiesFor,
   QUEUES,
+  usesConsumer,
   type QueueName,
 } from './workload.js';
 
 const flags = readFlags();
-const faults = schedule(flags.seed, flags.faults, flags.quick);
+const faults = schedule(flags.seed, flags.faults, flags.quick).filter(
+  ({ kind }) => !kind.startsWith('pause') || !flags['without-consumer'],
+);
 const queues = (Object.keys(QUEUES) as QueueName[]).filter(
-  (queue) => queue !== 'orders' || !flags['without-consumer'],
+  (queue) => !usesConsumer(queue) || !flags['without-consumer'],
 );
 const began = now();
 const elapsed = (): string => `${Math.round((now() - began) / 1000)} s`;
@@ -32,6 +39,7 @@ const elapsed = (): string => `${Math.round((now() - began) / 1000)} s`;
 console.log(`Starting ${NODE_COUNT} nodes...`);
 await using cluster = await startCluster(NODE_COUNT);
 const { nodes } = cluster;
+const { version } = nodes[0]!;
 const proxies = await Promise.all(nodes.map((node) => startFaultProxy(node)));
 
 /** Visits each queue on a connection that goes past the proxies. */
@@ -51,11 +59,11 @@ async function countQueued(): Promise<number> {
   return count;
 }
 
-async function takeDeadLetters(): Promise<string[]> {
+async function takeAll(nameOf: (queue: QueueName) => string): Promise<string[]> {
   const bodies: string[] = [];
   await forEachQueue(async (channel, queue) => {
     for (;;) {
-      const [method, , body] = await channel.basic_get(deadQueueOf(queue), true);
+      const [method, , body] = await channel.basic_get(nameOf(queue), true);
       if (method === null) return;
       bodies.push(String(body));
     }
@@ -85,16 +93,25 @@ for (const [index, { url }] of nodes.entries()) {
   await using connection = await connect(url);
   const channel = await connection.channel();
   await channel.queue_declare(idleQueueOn(index));
-  if (index === 0) await channel.queue_declare(declarationOf('tasks'));
+  for (const queue of index === 0 ? queues.filter(isClassic) : [])
+    await channel.queue_declare(declarationOf(queue));
 }
 await forEachQueue(async (channel, queue) => {
   await channel.queue_declare(declarationOf(queue));
   await channel.queue_declare({ ...declarationOf('events'), queue: deadQueueOf(queue) });
 });
-const heading = `RabbitMQ ${nodes[0]!.version}, Node ${process.versions.node}, ${process.argv.slice(2).join(' ') || 'default options'}`;
+for (const [index, [pattern, policy]] of Object.entries(policiesFor(version)).entries())
+  await nodes[0]!.ctl('set_policy', `chaos-${index}`, pattern, JSON.stringify(policy));
+const heading = `RabbitMQ ${version}, Node ${process.versions.node}, ${process.argv.slice(2).join(' ') || 'default options'}`;
 console.log(heading);
 
-await using crew = new Crew({ ...flags, queues, urls: proxies.map(({ url }) => url) });
+const hasAckTimeout = hasShortAckTimeout(version);
+await using crew = new Crew({
+  ...flags,
+  queues,
+  hasAckTimeout,
+  urls: proxies.map(({ url }) => url),
+});
 const { tally } = crew;
 const inflicted = new Map<string, number>();
 const findings = await new Trial(crew, {
@@ -102,7 +119,8 @@ const findings = await new Trial(crew, {
   faults,
   inflict: (fault) => inflict(fault, nodes, proxies),
   countQueued,
-  takeDeadLetters,
+  takeDeadLetters: () => takeAll(deadQueueOf),
+  takeLeftovers: () => takeAll((queue) => queue),
   freeStuckQueues,
   resetConnections,
   onFault({ kind }, index, target) {
@@ -122,9 +140,14 @@ const list = (counts: Map<string, number>): string =>
   [...counts].map(([name, count]) => `${name} ${count}`).join(', ');
 const missed = misses(findings, flags.overlap);
 const details = [...stuckQueues, ...new Set(errors)];
+for (const { name } of crew.publishers) {
+  const wronged = tally.wronged(name);
+  for (const wrong of WRONGS.filter((one) => wronged[one].length > 0)) {
+    const some = wronged[wrong].slice(0, 20).map((body) => `${body} (${behaviourOf(body)})`);
+    details.push(`${wrong}: ${some.join(', ')}`);
+  }
+}
 if (totals.lost > 0) {
-  const lost = tally.lost().slice(0, 20);
-  details.push(`lost: ${lost.map((body) => `${body} (${behaviourOf(body)})`).join(', ')}`);
   details.push(
     await nodes[0]!.ctl('list_queues', 'name', 'messages', 'messages_ready').catch(String),
   );
@@ -135,6 +158,8 @@ ${table({ all: totals, ...columns })}
 
 faults              ${[...inflicted.values()].reduce((sum, count) => sum + count, 0)}: ${list(inflicted)}
 connections lost    ${crew.connectionsLost}
+pauses              ${crew.pauses}
+ack timeouts        ${hasAckTimeout ? `${crew.ackTimeouts} reported to on_error` : 'none set, before RabbitMQ 4.3'}
 recovery steps      ${crew.recoveryFailures} stalled or failed
 stuck queues        ${stuckQueues.length} times, by the broker's own counts
 processes ended     ${list(crew.endings)}

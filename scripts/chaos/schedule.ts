@@ -5,10 +5,11 @@ export const NODE_COUNT = 3;
 const RESETS = ['reset', 'reset', 'reset', 'reset', 'reset', 'reset burst'] as const;
 /** Each takes a node away, so none strikes before the one before it is over. */
 const NODE_FAULTS = ['kill node', 'lost majority', 'maintenance'] as const;
-const SLOW_FAULTS = ['black hole', 'black hole', 'alarm', ...NODE_FAULTS] as const;
-const BROKER_FAULTS = [...RESETS, ...SLOW_FAULTS];
-const WORKER_FAULTS = ['kill worker', 'drain', 'channel error'] as const;
+const OUTAGES = ['black hole', 'black hole', 'alarm', ...NODE_FAULTS] as const;
+const BROKER_FAULTS = [...RESETS, ...OUTAGES];
+const WORKER_FAULTS = ['kill worker', 'drain', 'channel error', 'pause'] as const;
 const QUICK_FAULTS = [...RESETS, ...WORKER_FAULTS, ...WORKER_FAULTS];
+const SLOW_FAULTS = [...OUTAGES, 'pause burst'] as const;
 
 /** Each round of faults is these, shuffled. */
 const MIX = [...QUICK_FAULTS, ...SLOW_FAULTS];

@@ -1,5 +1,5 @@
 import { OUTCOMES, type Outcome } from './reports.js';
-import { bodyOf, isPoison, parseBody } from './workload.js';
+import { bodyOf, isPoison, keyOf, parseBody } from './workload.js';
 
 export interface Totals {
   attempted: number;
@@ -10,8 +10,12 @@ export interface Totals {
   deadLettered: number;
   /** Any other message that was dead-lettered or parked, and never handled. */
   wronglyDeadLettered: number;
-  /** Confirmed, and neither handled nor dead-lettered. */
+  /** Still in its queue at the end, and neither handled nor dead-lettered. */
+  stuck: number;
+  /** Confirmed, and neither handled, dead-lettered nor stuck. */
   lost: number;
+  /** Confirmed, and first handled after a later message of its key. */
+  outOfOrder: number;
   /** Deliveries beyond a message's first. */
   duplicated: number;
   /** Reported as not sent, and received all the same. */
@@ -22,12 +26,17 @@ export interface Totals {
   hanging: number;
 }
 
+export const WRONGS = ['lost', 'stuck', 'wronglyDeadLettered', 'outOfOrder'] as const;
+type Wrong = (typeof WRONGS)[number];
+
 class Ledger {
   attempted = 0;
   readonly outcomes = new Map<number, Outcome>();
+  /** In the order in which they were first handled. */
   readonly deliveries = new Map<number, number>();
   readonly failed = new Set<number>();
   readonly dead = new Set<number>();
+  readonly queued = new Set<number>();
   highestConfirmed = -1;
   highestReceived = -1;
 }
@@ -47,6 +56,12 @@ export class Tally {
   backlog(publisher: string): number {
     const { highestConfirmed, highestReceived } = this.ledgers.get(publisher)!;
     return Math.max(0, highestConfirmed - highestReceived);
+  }
+
+  /** Grows when a message is first handled or first fails, and not when it only comes back. */
+  get progress(): number {
+    const ledgers = [...this.ledgers.values()];
+    return ledgers.reduce((sum, { deliveries, failed }) => sum + deliveries.size + failed.size, 0);
   }
 
   attempted(publisher: string, count: number): void {
@@ -79,15 +94,33 @@ export class Tally {
     this.record(body, (ledger, number) => ledger.dead.add(number));
   }
 
-  /** Returns the bodies of the messages that were confirmed, and neither handled nor dead-lettered. */
-  lost(): string[] {
-    return [...this.ledgers].flatMap(([name, { outcomes, deliveries, dead }]) =>
-      [...outcomes]
-        .filter(
-          ([number, how]) => how === 'confirmed' && !deliveries.has(number) && !dead.has(number),
-        )
-        .map(([number]) => bodyOf(name, number)),
-    );
+  leftInQueue(body: string): void {
+    this.record(body, (ledger, number) => ledger.queued.add(number));
+  }
+
+  /** Returns the bodies of the messages that {@link Totals} counts under these names. */
+  wronged(publisher: string): Record<Wrong, string[]> {
+    const { outcomes, deliveries, failed, dead, queued } = this.ledgers.get(publisher)!;
+    const body = (number: number): string => bodyOf(publisher, number);
+    const isConfirmed = (number: number): boolean => outcomes.get(number) === 'confirmed';
+    const isOpen = (number: number): boolean => !deliveries.has(number) && !dead.has(number);
+    const isGuilty = (number: number): boolean => failed.has(number) && isPoison(body(number));
+    const highest = new Map<number, number>();
+    const isOvertaken = (number: number): boolean => {
+      const key = keyOf(body(number));
+      if (key === null) return false;
+      highest.set(key, Math.max(highest.get(key) ?? 0, number));
+      return highest.get(key) !== number;
+    };
+    const confirmed = [...outcomes.keys()].filter(isConfirmed);
+    return {
+      lost: confirmed.filter((one) => isOpen(one) && !queued.has(one)).map(body),
+      stuck: [...queued].filter(isOpen).map(body),
+      wronglyDeadLettered: [...dead]
+        .filter((one) => !deliveries.has(one) && !isGuilty(one))
+        .map(body),
+      outOfOrder: [...deliveries.keys()].filter(isConfirmed).filter(isOvertaken).map(body),
+    };
   }
 
   /** For one publisher, or for all. */
@@ -98,25 +131,26 @@ export class Tally {
       received: 0,
       deadLettered: 0,
       wronglyDeadLettered: 0,
+      stuck: 0,
       lost: 0,
+      outOfOrder: 0,
       duplicated: 0,
       arrivedUnsent: 0,
       foreign: publisher === undefined ? this.unreadable : 0,
       hanging: 0,
     };
-    for (const [name, { attempted, outcomes, deliveries, failed, dead }] of this.ledgers) {
+    for (const [name, { attempted, outcomes, deliveries, dead, queued }] of this.ledgers) {
       if (publisher !== undefined && name !== publisher) continue;
       totals.attempted += attempted;
+      const wronged = this.wronged(name);
+      for (const wrong of WRONGS) totals[wrong] += wronged[wrong].length;
+      const unhandled = [...dead].filter((number) => !deliveries.has(number));
+      totals.deadLettered += unhandled.length - wronged.wronglyDeadLettered.length;
       for (let number = 0; number < attempted; number++) {
         const outcome = outcomes.get(number);
-        const arrived = deliveries.has(number) || dead.has(number);
-        if (dead.has(number) && !deliveries.has(number)) {
-          const isOwnFault = failed.has(number) && isPoison(bodyOf(name, number));
-          totals[isOwnFault ? 'deadLettered' : 'wronglyDeadLettered']++;
-        }
+        const arrived = deliveries.has(number) || dead.has(number) || queued.has(number);
         if (outcome !== undefined) totals.outcomes[outcome]++;
         if (outcome === undefined || outcome === 'timed out') totals.hanging++;
-        if (outcome === 'confirmed' && !arrived) totals.lost++;
         if (outcome === 'not sent' && arrived) totals.arrivedUnsent++;
       }
       for (const [number, count] of deliveries) {

@@ -3,7 +3,7 @@ import type { Crew, Worker } from './crew.js';
 import { now } from './reports.js';
 import { hitsBroker, takesNodeAway, type BrokerFault, type Fault } from './schedule.js';
 import type { Findings } from './verdict.js';
-import type { QueueName } from './workload.js';
+import { isClassic, usesConsumer, type QueueName } from './workload.js';
 
 /** Publishers pause above this many seconds of backlog, which keeps `events` short but not empty. */
 const BACKLOG_SECONDS = 0.6;
@@ -11,10 +11,6 @@ const BACKLOG_SECONDS = 0.6;
 const LEAST_BACKLOG_SECONDS = 0.2;
 /** The backlog at which the publishers of the other queues pause. */
 const WORK_BACKLOG = 30;
-/** Longer than the library's own timeouts, so that those come first. */
-const PATIENCE_SECONDS = 90;
-/** A holding queue whose dead-lettering was cut by a node's death tries again after 180 s. */
-const HOLDING_PATIENCE_SECONDS = 240;
 const QUIET_SECONDS = 3;
 /** A wait that lasts this long has the broker's counts checked for a stuck queue. */
 const SUSPICION_SECONDS = 15;
@@ -22,6 +18,22 @@ const SUSPICION_SECONDS = 15;
 const MOST_STALLS = 3;
 /** The run goes on past an error, to show what else fails, but not past this many. */
 const MOST_ERRORS = 20;
+/** More than `max_redeliveries`, so that a message which is charged for each is parked. */
+const PAUSES_IN_BURST = 25;
+
+/** Whose consumers a fault can hit. Those of `events` report after they ack, so they are not ended. */
+function isOpenTo(kind: Fault['kind'], queue: QueueName): boolean {
+  if (kind === 'pause burst') return queue === 'payments';
+  if (kind === 'pause') return usesConsumer(queue);
+  // A Consumer's channel is its own.
+  return kind === 'channel error' ? !usesConsumer(queue) : queue !== 'events';
+}
+
+/**
+ * A classic queue is away with its node. An ordered consumer waits for what that node's connection
+ * held, which a new process cannot know of, so the manual promises it no order.
+ */
+const mayWaitForNode = (queue: QueueName): boolean => isClassic(queue) || queue === 'payments';
 
 export interface Plan {
   faults: readonly Fault[];
@@ -34,6 +46,8 @@ export interface Plan {
   overlap: boolean;
   /** No fault strikes after this long, unless it is 0. */
   minutes: number;
+  /** Seconds after which a wait fails the run. */
+  patience: number;
   /** Resets the connections if the broker has stopped feeding a consumer. Returns whether it had. */
   freeStuckQueues(): Promise<boolean>;
   resetConnections(): void;
@@ -42,6 +56,8 @@ export interface Plan {
   countQueued(): Promise<number>;
   /** Empties the dead-letter queues, and returns the bodies. */
   takeDeadLetters(): Promise<string[]>;
+  /** Empties the work queues, and returns the bodies. */
+  takeLeftovers(): Promise<string[]>;
   onFault(fault: Fault, index: number, target: string): void;
 }
 
@@ -70,6 +86,7 @@ export class Trial {
     await this.noting(this.collectDeadLetters());
     crew.stopSupervising();
     stuckWorkers += await this.stop(crew.consumers);
+    await this.noting(this.collectLeftovers());
     const errors = [...crew.errors];
     const stall = [...new Set(this.stalls)].join('; ') || null;
     return { totals: crew.tally.totals(), stuckWorkers, errors, resumeTimes, stall };
@@ -141,23 +158,28 @@ export class Trial {
   }
 
   /** Returns the name of the worker. */
-  private async strikeWorker({ kind, worker: choice, moment }: Fault): Promise<string> {
+  private async strikeWorker({ kind, worker: choice, length, moment }: Fault): Promise<string> {
     const { crew } = this;
-    // A Consumer's channel is its own, and the consumers of `events` report after they ack.
-    const spared = kind === 'channel error' ? 'orders' : 'events';
+    if (kind === 'pause burst') await this.nodeIsBack;
     const candidates = crew.consumers.filter(
-      ({ queue }) => queue !== spared && (queue !== 'tasks' || this.nodeIsBack === null),
+      ({ queue }) => isOpenTo(kind, queue) && (this.nodeIsBack === null || !mayWaitForNode(queue)),
     );
     const worker = candidates[Math.floor(choice * candidates.length)]!;
     // First, or a restart could hide a consumer that had stopped in silence.
     await this.untilConsuming(worker);
     await delay(moment * 50);
-    const { process, channelErrors } = worker;
+    const { process, obeyed } = worker;
     if (kind === 'kill worker') crew.kill(worker);
-    else crew.order(worker, kind === 'drain' ? 'stop' : `channel error ${channelErrors}`);
+    else if (kind === 'drain') crew.order(worker, 'stop');
+    else if (kind === 'channel error') crew.order(worker, `channel error ${obeyed}`);
+    else {
+      // The pauses go on through the next faults.
+      const [times, longest] = kind === 'pause' ? [1, 1000] : [PAUSES_IN_BURST, 100];
+      crew.order(worker, `pause ${times} times for ${Math.round(length * longest)} ms ${obeyed}`);
+    }
     await this.until(
       `the ${kind} of ${worker.name}`,
-      () => worker.process !== process || worker.channelErrors > channelErrors,
+      () => worker.process !== process || worker.obeyed > obeyed,
     );
     return worker.name;
   }
@@ -199,9 +221,13 @@ export class Trial {
   /** Returns when the broker has no message ready and no handler has run for a while. */
   private async emptyQueues(): Promise<void> {
     const { tally } = this.crew;
-    for (let resets = 0; resets < MOST_STALLS;) {
-      const before = tally.deliveries;
+    const { patience } = this.plan;
+    for (let resets = 0, progressAt = now(); resets < MOST_STALLS;) {
+      const { deliveries: before, progress } = tally;
       await delay(QUIET_SECONDS * 1000);
+      if (tally.progress > progress) progressAt = now();
+      if (tally.deliveries > before && now() > progressAt + patience * 1000)
+        throw new Error(`the same messages kept coming back for ${patience} s`);
       if (tally.deliveries > before) continue;
       const queued = await this.plan.countQueued();
       if (queued > 0)
@@ -214,19 +240,28 @@ export class Trial {
   /** Waits too for the messages that the broker is still moving from one queue to another. */
   private async collectDeadLetters(): Promise<void> {
     const { tally, publishers } = this.crew;
-    const moving = publishers.filter(({ queue }) => queue === 'jobs' || queue === 'orders');
-    const deadline = now() + HOLDING_PATIENCE_SECONDS * 1000;
+    const moving = publishers.filter(({ queue }) => queue === 'jobs' || usesConsumer(queue));
+    const deadline = now() + this.plan.patience * 1000;
     do {
       await delay(1000);
       for (const body of await this.plan.takeDeadLetters()) tally.deadLettered(body);
     } while (now() < deadline && moving.some(({ name }) => tally.totals(name).lost > 0));
   }
 
+  /** Tells what is stuck from what is lost, once the consumers have ended. */
+  private async collectLeftovers(): Promise<void> {
+    const { tally } = this.crew;
+    // For the holding queues to return what they have.
+    await delay(QUIET_SECONDS * 1000);
+    for (const body of await this.plan.takeLeftovers()) tally.leftInQueue(body);
+    for (const body of await this.plan.takeDeadLetters()) tally.deadLettered(body);
+  }
+
   /** Returns how many of them did not end. */
   private async stop(workers: Worker[]): Promise<number> {
     for (const worker of workers) this.crew.order(worker, 'stop');
     const running = (): number => workers.filter(({ process }) => process !== null).length;
-    await waitFor(() => running() === 0);
+    await waitFor(() => running() === 0, this.plan.patience);
     return running();
   }
 
@@ -236,7 +271,7 @@ export class Trial {
       crew.errors.length >= MOST_ERRORS ||
       stalls.length >= MOST_STALLS ||
       crew.publishers.some(({ process, order }) => process === null && order !== 'stop');
-    const deadline = now() + PATIENCE_SECONDS * 1000;
+    const deadline = now() + plan.patience * 1000;
     while (now() < deadline) {
       await waitFor(() => isHopeless() || condition(), SUSPICION_SECONDS);
       if (isHopeless()) throw new Error('the run was cut short by errors');
@@ -244,12 +279,12 @@ export class Trial {
       if (this.nodeIsBack === null) await plan.freeStuckQueues();
     }
     if (condition()) return;
-    stalls.push(`the run waited ${PATIENCE_SECONDS} s for ${what}`);
+    stalls.push(`the run waited ${plan.patience} s for ${what}`);
     plan.resetConnections();
   }
 }
 
-async function waitFor(condition: () => boolean, seconds = PATIENCE_SECONDS): Promise<void> {
+async function waitFor(condition: () => boolean, seconds: number): Promise<void> {
   const deadline = now() + seconds * 1000;
   while (!condition() && now() < deadline) await delay(10);
 }

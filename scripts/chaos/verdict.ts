@@ -29,6 +29,8 @@ export function misses(findings: Findings, overlap = false): string[] {
   const counts = {
     'confirmed messages lost': totals.lost,
     'messages dead-lettered for no failure of their own': totals.wronglyDeadLettered,
+    'messages stuck in a queue': totals.stuck,
+    'messages handled out of order': totals.outOfOrder,
     'calls left hanging': totals.hanging + stuckWorkers,
     'uncaught errors': errors.length,
     'messages that arrived though reported as not sent': totals.arrivedUnsent,
@@ -57,6 +59,8 @@ export function table(columns: Record<string, Totals>): string {
     ['dead: poison', (totals) => totals.deadLettered],
     ['dead: not poison', (totals) => totals.wronglyDeadLettered],
     ['confirmed but lost', (totals) => totals.lost],
+    ['stuck in a queue', (totals) => totals.stuck],
+    ['out of order', (totals) => totals.outOfOrder],
     ['not sent but arrived', (totals) => totals.arrivedUnsent],
     ['publishes hanging', (totals) => totals.hanging],
   ];

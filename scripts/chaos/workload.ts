@@ -16,8 +16,31 @@ export const QUEUES = {
   orders: { 'x-queue-type': 'quorum' },
   /** It lives on the first node alone, and is out of reach while that is down. */
   tasks: { 'x-queue-type': 'classic' },
+  /** The same, for a `pika.Consumer`. The broker counts no redelivery here. */
+  invoices: { 'x-queue-type': 'classic' },
+  /** For a `pika.Consumer` with `order_by`, which holds many messages when it is paused. */
+  payments: { 'x-queue-type': 'quorum' },
 };
 export type QueueName = keyof typeof QUEUES;
+
+export const usesConsumer = (queue: QueueName): boolean =>
+  ['orders', 'invoices', 'payments'].includes(queue);
+
+export const isClassic = (queue: QueueName): boolean => QUEUES[queue]['x-queue-type'] === 'classic';
+
+/** Milliseconds, for `orders`. */
+export const ACK_TIMEOUT = 2000;
+
+/** Before 4.3, the broker looks for overdue acks only once a minute. */
+export const hasShortAckTimeout = (version: string): boolean =>
+  version.localeCompare('4.3', 'en', { numeric: true }) >= 0;
+
+/** The operator's policies, by pattern. */
+export const policiesFor = (version: string): Record<string, object> => ({
+  // It must outlast an outage, in which no client can renew a queue.
+  '\\.retry\\.': { expires: 60_000 },
+  ...(hasShortAckTimeout(version) && { '^orders$': { 'consumer-timeout': ACK_TIMEOUT } }),
+});
 
 export const deadQueueOf = (queue: QueueName): string => `${queue}.dead`;
 
@@ -37,18 +60,45 @@ export function parseBody(body: string): { publisher: string; number: number } {
   return { publisher, number: Number(digits) };
 }
 
-export type Behaviour = 'succeeds' | 'throws once' | 'throws' | 'kills';
-
-/** The publishers of `jobs` and `orders` are named after their queues. */
-export function behaviourOf(body: string): Behaviour {
+/** The key within which a message must keep its order, if it must. */
+export function keyOf(body: string): number | null {
   const { publisher, number } = parseBody(body);
-  // These three restart a process several times each, so they are rare. The first come early.
-  if (publisher === 'jobs' && number % 800 === 40) return 'throws';
-  if (publisher === 'jobs' && number % 800 === 440) return 'kills';
-  if (publisher !== 'orders') return 'succeeds';
-  if (number % 2000 === 100) return 'kills';
-  if (number % 50 === 7) return 'throws';
-  return number % 10 === 3 ? 'throws once' : 'succeeds';
+  return publisher === 'payments' ? number % 3 : null;
 }
 
-export const isPoison = (body: string): boolean => ['throws', 'kills'].includes(behaviourOf(body));
+export type Behaviour = 'succeeds' | 'throws once' | 'throws' | 'kills' | 'times out';
+
+/**
+ * By publisher, which is named after its queue: one message in `every` behaves so, from `first` on.
+ * Those that restart a process or hold up a queue several times each are rare, but come early.
+ */
+const UNUSUAL: Record<string, [Behaviour, every: number, first: number][]> = {
+  jobs: [
+    ['throws', 800, 40],
+    ['kills', 800, 440],
+  ],
+  orders: [
+    ['kills', 2000, 100],
+    ['times out', 500, 30],
+    ['throws', 50, 7],
+    ['throws once', 5, 3],
+  ],
+  invoices: [
+    ['kills', 2000, 100],
+    ['throws', 50, 7],
+    ['throws once', 5, 3],
+  ],
+  payments: [
+    ['throws', 500, 7],
+    ['throws once', 50, 3],
+  ],
+};
+
+export function behaviourOf(body: string): Behaviour {
+  const { publisher, number } = parseBody(body);
+  const rule = UNUSUAL[publisher]?.find(([, every, first]) => number % every === first);
+  return rule?.[0] ?? 'succeeds';
+}
+
+export const isPoison = (body: string): boolean =>
+  ['throws', 'kills', 'times out'].includes(behaviourOf(body));

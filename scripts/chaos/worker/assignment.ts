@@ -19,12 +19,11 @@ export function report(what: Report): void {
 
 let obeyed: Order | null = null;
 
-/** Returns true once for each order to provoke a channel error. */
-export function owesChannelError(): boolean {
+/** Returns each order of this kind once, and otherwise `null`. */
+export function takeOrder(kind: 'channel error' | 'pause'): Order | null {
   const current = order();
-  const isNew = current !== obeyed;
-  obeyed = current;
-  return isNew && current.startsWith('channel error');
+  if (current === obeyed || !current.startsWith(kind)) return null;
+  return (obeyed = current);
 }
 
 export const MISSING_QUEUE = { queue: 'missing', passive: true };
@@ -32,5 +31,5 @@ export const MISSING_QUEUE = { queue: 'missing', passive: true };
 /** Takes the error of declaring {@link MISSING_QUEUE}. */
 export function reportChannelError(error: unknown): void {
   if (!(error instanceof pika.exceptions.ChannelClosedByBroker)) throw error;
-  report({ type: 'channel error' });
+  report({ type: 'obeyed' });
 }

@@ -3,13 +3,13 @@ import { setTimeout as delay } from 'node:timers/promises';
 import type * as Pika from '../../../src/index.js';
 import { now } from '../reports.js';
 import { behaviourOf } from '../workload.js';
-import { job, MISSING_QUEUE, order, owesChannelError, pika } from './assignment.js';
+import { job, MISSING_QUEUE, order, pika, takeOrder } from './assignment.js';
 import { report, reportChannelError, REST_SECONDS } from './assignment.js';
 
 /** A consumer of `events` rests after each so many messages, which keeps the queue filled. */
 const STRETCH = Math.ceil((job.rate / 2) * REST_SECONDS);
 const PREFETCH = { prefetch_count: 100 };
-const HANDLER_MILLISECONDS = { jobs: 50, orders: 200 };
+const JOB_MILLISECONDS = 50;
 
 /** What a handler throws because its message asks for it. */
 export class Poisoned extends Error {}
@@ -59,7 +59,7 @@ export function consumeEventsBlocking(channel: Pika.BlockingChannel): void {
   const lookUp = (): void => {
     flush();
     try {
-      if (owesChannelError()) channel.queue_declare(MISSING_QUEUE);
+      if (takeOrder('channel error')) channel.queue_declare(MISSING_QUEUE);
     } catch (error) {
       reportChannelError(error);
     }
@@ -81,7 +81,7 @@ export async function consumeEvents(channel: Pika.AsyncChannel): Promise<void> {
 /** A `for await` loop and a callback take turns, from one process to the next. */
 export async function consumeJobs(channel: Pika.AsyncChannel): Promise<void> {
   const work = async (method: Pika.spec.Basic.Deliver, body: Buffer): Promise<void> => {
-    await handle(String(body), HANDLER_MILLISECONDS.jobs, 1);
+    await handle(String(body), JOB_MILLISECONDS, 1);
     channel.basic_ack(method.delivery_tag);
   };
   const loop = async (): Promise<void> => {
@@ -94,26 +94,15 @@ export async function consumeJobs(channel: Pika.AsyncChannel): Promise<void> {
   await Promise.all([job.restarts % 2 === 0 ? loop() : callBack(), obey(channel)]);
 }
 
-export async function consumeOrders(channel: Pika.AsyncChannel): Promise<void> {
-  const consumer = await pika.Consumer.start(
-    channel.connection,
-    job.queue,
-    ({ body, attempt }) => handle(String(body), HANDLER_MILLISECONDS.orders, attempt),
-    {
-      concurrency: 3,
-      retry: { attempts: 3, initial_delay: 0.2, max_delay: 1 },
-      // By default each failure is a line on standard error, which here means a crash.
-      on_error: () => undefined,
-    },
-  );
-  await Promise.all([consumer.serve_forever(), obey(channel)]);
-}
-
-async function handle(body: string, milliseconds: number, attempt: number): Promise<void> {
+/** Does what the message asks. */
+export async function handle(body: string, milliseconds: number, attempt: number): Promise<void> {
   hasHadMessage = true;
   await delay(milliseconds);
   const behaviour = behaviourOf(body);
-  if (behaviour === 'succeeds' || (behaviour === 'throws once' && attempt > 1)) {
+  if (
+    ['succeeds', 'times out'].includes(behaviour) ||
+    (behaviour === 'throws once' && attempt > 1)
+  ) {
     report({ type: 'received', bodies: [body] });
     return;
   }
@@ -124,10 +113,12 @@ async function handle(body: string, milliseconds: number, attempt: number): Prom
 }
 
 /** Provokes channel errors when told to, and at last drains the connection. */
-async function obey(channel: Pika.AsyncChannel): Promise<void> {
+export async function obey(channel: Pika.AsyncChannel, poll?: () => void): Promise<void> {
   while (order() !== 'stop') {
     flush();
-    if (owesChannelError()) await channel.queue_declare(MISSING_QUEUE).catch(reportChannelError);
+    poll?.();
+    if (takeOrder('channel error'))
+      await channel.queue_declare(MISSING_QUEUE).catch(reportChannelError);
     // The connection keeps the process alive, so that a worker which lets go of it shows.
     await delay(50, undefined, { ref: false });
   }

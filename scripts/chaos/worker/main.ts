@@ -3,6 +3,7 @@
 import { declarationOf, idleQueueOn } from '../workload.js';
 import { job, pika, report } from './assignment.js';
 import * as consumers from './consumers.js';
+import { runConsumer } from './pika-consumer.js';
 import { publishBlocking, publishPromises } from './publishers.js';
 
 const settings = {
@@ -14,8 +15,10 @@ const settings = {
 const CONSUME = {
   events: consumers.consumeEvents,
   jobs: consumers.consumeJobs,
-  orders: consumers.consumeOrders,
   tasks: consumers.consumeJobs,
+  orders: runConsumer,
+  invoices: runConsumer,
+  payments: runConsumer,
 };
 
 /** The workers of `events` start before any fault and never again, so every node is up then. */

@@ -3,7 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import type * as Pika from '../../../src/index.js';
 import type { Outcome } from '../reports.js';
-import { bodyOf } from '../workload.js';
+import { bodyOf, isClassic } from '../workload.js';
 import { job, order, pika, report, REST_SECONDS } from './assignment.js';
 
 /** Publishes in flight at a time. */
@@ -91,6 +91,6 @@ export async function publishPromises(channel: Pika.AsyncChannel): Promise<void>
     );
     settle(numbers, errors);
     // A classic queue whose node is down nacks at once, which would make this a busy loop.
-    if (errors.size > 0 && job.queue === 'tasks') await delay(250);
+    if (errors.size > 0 && isClassic(job.queue)) await delay(250);
   }
 }

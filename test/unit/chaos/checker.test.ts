@@ -89,6 +89,28 @@ describe('the tally', () => {
     expect(missesOf(tally)).toContain('3 messages dead-lettered for no failure of their own');
   });
 
+  test('tells a message that is stuck in its queue from a lost one and from a duplicate', () => {
+    const tally = tallyOf(['confirmed', 0], ['confirmed', 0], ['confirmed', 1]);
+    for (const body of ['a#1', 'a#2']) tally.leftInQueue(body);
+    expect(tally.wronged('a')).toMatchObject({ lost: ['a#0'], stuck: ['a#1'] });
+    expect(missesOf(tally)).toEqual(['1 confirmed messages lost', '1 messages stuck in a queue']);
+  });
+
+  test('fails a message that a later one of its key has overtaken, but not a repeat', () => {
+    const tally = new Tally(['payments']);
+    tally.attempted('payments', 6);
+    for (const number of [0, 1, 2, 3, 4, 5]) tally.settled('payments', number, 'confirmed');
+    for (const number of [2, 0, 3, 0, 4, 1, 5]) tally.received(bodyOf('payments', number));
+    expect(tally.wronged('payments').outOfOrder).toEqual(['payments#1']);
+    expect(missesOf(tally)).toEqual(['1 messages handled out of order']);
+  });
+
+  test('sees no progress in a message that only comes back', () => {
+    const tally = tallyOf(['confirmed', 3]);
+    for (let count = 0; count < 3; count++) tally.failed('a#1');
+    expect(tally.progress).toBe(2);
+  });
+
   test('refuses a second outcome', () => {
     expect(() => tallyOf(['unknown', 0]).settled('a', 0, 'confirmed')).toThrow('twice');
   });
@@ -134,12 +156,14 @@ test('a schedule follows from its seed, and has every kind of fault in a round',
       'kill worker',
       'drain',
       'channel error',
+      'pause',
+      'pause burst',
     ]),
   );
 });
 
 test('weighting adds quick faults to a round, and keeps its slow ones', () => {
-  const kinds = schedule(7, ROUND + 24, 3).map(({ kind }) => kind);
+  const kinds = schedule(7, ROUND + 28, 3).map(({ kind }) => kind);
   const count = (wanted: string) => kinds.filter((kind) => kind === wanted).length;
   expect([count('reset'), count('drain'), count('lost majority')]).toEqual([15, 6, 1]);
 });
