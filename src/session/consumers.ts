@@ -411,10 +411,11 @@ export class Consumers {
   /** The connection is gone. Unless the broker said so, it may keep the consumers for a while. */
   connectionLost(error: Error): void {
     if (error instanceof ConnectionClosedByBroker) return;
-    for (const { consume, kind, sink, state } of this.all) {
+    for (const consumer of this.all) {
+      const { consume, kind, sink, state } = consumer;
       const wasOnWire = !['queued', 'waiting', 'unsubscribed'].includes(state.kind);
       if (wasOnWire && sink.holder?.needsOrder && !kind.keepsOrder) {
-        this.host.recovery?.oldConsumers.add(consume.queue);
+        this.host.recovery?.oldConsumers.add(consume.queue, this.unacked(consumer).length > 0);
       }
     }
   }

@@ -196,7 +196,7 @@ export class QueueKind {
  * Asks by a consume that only a stream accepts. It takes no message from any other queue. Throws any
  * other refusal.
  */
-function* askType(queue: string): Script<QueueType> {
+export function* askType(queue: string): Script<QueueType> {
   try {
     yield* consumeFrom(queue, 'next', 1);
   } catch (error) {
