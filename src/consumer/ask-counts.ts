@@ -1,6 +1,7 @@
 import type { AsyncChannel } from '../async/async-connection.js';
 import { now } from '../base/timers.js';
 import type { Limits } from '../client/calls.js';
+import type { Queue } from '../codec/spec.js';
 import { isDoubtful } from '../protocol/queue-counts.js';
 
 /** Asks for a queue's counts, and asks again if a busy quorum queue may have answered with zeros. */
@@ -8,11 +9,11 @@ export async function askCounts(
   channel: AsyncChannel,
   queue: string,
   limits: Partial<Limits> = {},
-): Promise<{ message: number; consumer: number }> {
+): Promise<Queue.DeclareOk> {
   for (let tries = 1; ; tries++) {
     const askedAt = now();
     const { method } = await channel.queue_declare({ queue, passive: true, ...limits });
-    const { message_count: message, consumer_count: consumer } = method;
-    if (!isDoubtful(message + consumer, now() - askedAt, tries)) return { message, consumer };
+    const sum = method.message_count + method.consumer_count;
+    if (!isDoubtful(sum, now() - askedAt, tries)) return method;
   }
 }

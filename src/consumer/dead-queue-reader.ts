@@ -16,15 +16,14 @@ import {
   ConsumerCancelled,
 } from '../base/exceptions.js';
 import { Fifo } from '../base/fifo.js';
-import { now } from '../base/timers.js';
 import { ignore } from '../base/waiter.js';
 import type { Limits } from '../client/calls.js';
 import type { Queue } from '../codec/spec.js';
-import { isDoubtful } from '../protocol/queue-counts.js';
 import { isMissing, isTemporary } from '../protocol/refusals.js';
 import { discard } from '../service/channels.js';
 import { countdown } from '../service/countdown.js';
 import type { Delivery } from '../session/consumer.js';
+import { askCounts } from './ask-counts.js';
 import { publishCopy } from './copier.js';
 import { RABBITMQ_4_3 } from './handover.js';
 import { DEFAULT_PARKED_LIMIT, type ParkedOptions } from './keywords.js';
@@ -262,12 +261,7 @@ export class DeadQueueReader {
   /** Returns `null` for a missing dead queue, which is declared only when a message is parked. */
   private async counts(channel: AsyncChannel, limits: Limits): Promise<Queue.DeclareOk | null> {
     try {
-      const queue = this.options.dead;
-      for (let tries = 1; ; tries++) {
-        const askedAt = now();
-        const { method } = await channel.queue_declare({ queue, passive: true, ...limits });
-        if (!isDoubtful(method.message_count, now() - askedAt, tries)) return method;
-      }
+      return await askCounts(channel, this.options.dead, limits);
     } catch (error) {
       if (isMissing(error) && !isTemporary(error)) return null;
       throw error;

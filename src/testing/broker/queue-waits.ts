@@ -165,7 +165,8 @@ async function repeat<T>(
 /** Returns `null` if the queue does not exist. */
 async function countsOf(channel: AsyncChannel, queue: string): Promise<Counts | null> {
   try {
-    return await askCounts(channel, queue);
+    const { message_count, consumer_count } = await askCounts(channel, queue);
+    return { message: message_count, consumer: consumer_count };
   } catch (error) {
     const isRefusal = error instanceof exceptions.ChannelClosedByBroker;
     if (isRefusal && error.reply_code === NOT_FOUND) return null;
