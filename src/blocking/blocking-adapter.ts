@@ -158,6 +158,10 @@ export class BlockingAdapter
     return this.block(isOver, this.now() + seconds * 1000, needsInput);
   }
 
+  sendAck(): void {
+    this.send();
+  }
+
   checkCallback(callback: unknown, name: string): void {
     checkSynchronous(callback, name);
   }

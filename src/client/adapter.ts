@@ -31,6 +31,8 @@ export interface Adapter<A extends Api> extends Pick<
   refuse(error: unknown): Answer<A, never>;
   /** Sends the output of a call that waits for no answer. */
   send(): void;
+  /** The same for an ack while other deliveries are unacked, so that their acks may join it. */
+  sendAck(): void;
   /** Throws unless this API can call `callback`. */
   checkCallback(callback: unknown, name: string): void;
   /**

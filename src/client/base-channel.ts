@@ -946,7 +946,8 @@ export abstract class BaseChannel<A extends Api> {
   /** @internal */
   protected settle(tag: number, how: Settlement, multiple: boolean, requeue: boolean): boolean {
     const isSent = this.channel.deliveries.settle(tag, how, multiple, requeue);
-    this.adapter.send();
+    if (how === 'ack' && this.channel.core?.acks.hasOpen) this.adapter.sendAck();
+    else this.adapter.send();
     return isSent;
   }
 

@@ -67,6 +67,11 @@ export class AckLedger {
     return this.acked.length > 0;
   }
 
+  /** Whether any delivery has no settlement on its way to the broker. */
+  get hasOpen(): boolean {
+    return !this.open.isEmpty;
+  }
+
   /** How many deliveries have no settlement on its way to the broker. */
   get openCount(): number {
     return this.open.upTo(Infinity).length;

@@ -22,8 +22,8 @@ const ANSWERS: Record<string, object> = {
   'Basic.Consume': new Basic.ConsumeOk('tag'),
 };
 
-/** Starts a consumer that acks each message, on a link whose reads the test makes. */
-async function consume() {
+/** Starts a consumer, which by default acks each message, on a link whose reads the test makes. */
+async function consume({ isAcking = true } = {}) {
   const acks: number[] = [];
   const reader = new FrameReader();
   let link!: TransportEvents;
@@ -51,10 +51,14 @@ async function consume() {
     watchExit: (check) => ((exitCheck = check), () => {}),
   });
   const channel = await connection.channel();
-  await channel.basic_consume('queue', (_, method) => channel.basic_ack(method.delivery_tag), {
-    consumer_tag: 'tag',
-    prefetch: 10,
-  });
+  await channel.basic_consume(
+    'queue',
+    (_, method) => isAcking && channel.basic_ack(method.delivery_tag),
+    {
+      consumer_tag: 'tag',
+      prefetch: 10,
+    },
+  );
   await nextTurn();
 
   /** Delivers a message in one read, and waits until its callback and the tick after it have run. */
@@ -68,7 +72,19 @@ async function consume() {
     await Promise.resolve();
     await new Promise((done) => process.nextTick(done));
   }
-  return { acks, read, handled: () => connection.stats().acked, exit: () => exitCheck.run(false) };
+
+  /** Acks a message, and waits until the tick has ended. */
+  async function ack(tag: number) {
+    channel.basic_ack(tag);
+    await new Promise((done) => process.nextTick(done));
+  }
+  return {
+    acks,
+    ack,
+    read,
+    handled: () => connection.stats().acked,
+    exit: () => exitCheck.run(false),
+  };
 }
 
 test('the ack for a read that leaves room is written in the same tick', async () => {
@@ -90,4 +106,22 @@ test('an ack that waits for the end of the turn is written at exit', async () =>
   const { acks, read, exit } = await consume();
   await read(1, READ_SIZE);
   expect([exit(), acks]).toEqual([null, [1]]);
+});
+
+test('acks from separate ticks share a write at the end of the turn', async () => {
+  const { acks, ack, read } = await consume({ isAcking: false });
+  for (const tag of [1, 2, 3]) await read(tag, 1);
+  await ack(1);
+  await ack(2);
+  expect(acks).toEqual([]);
+  await nextTurn();
+  expect(acks).toEqual([2]);
+});
+
+test('the ack of the last unacked delivery does not wait for the end of the turn', async () => {
+  const { acks, ack, read } = await consume({ isAcking: false });
+  for (const tag of [1, 2]) await read(tag, 1);
+  await ack(1);
+  await ack(2);
+  expect(acks).toEqual([2]);
 });
