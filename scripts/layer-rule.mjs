@@ -20,6 +20,7 @@ const FOR_HELPERS = {
   codec: [
     'ACCESS_REFUSED',
     'BasicProperties',
+    'copyProperties',
     'ownCopy',
     'PRECONDITION_FAILED',
     'ReturnedMessage',

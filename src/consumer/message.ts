@@ -4,7 +4,7 @@ import { isThenable } from '../base/checks.js';
 import { CallTimeout, DoNotRetry } from '../base/exceptions.js';
 import { clearTimer, setTimer } from '../base/timers.js';
 import { ownCopy } from '../codec/bytes.js';
-import { snapshotProperties, type BasicProperties } from '../codec/properties.js';
+import { copyProperties, type BasicProperties } from '../codec/properties.js';
 import type { Basic } from '../codec/spec.js';
 import { readBody } from '../service/body.js';
 import { errorText } from '../service/error-text.js';
@@ -74,7 +74,7 @@ export class Message implements ConsumerMessage {
   }
 
   get properties(): BasicProperties {
-    return (this.#properties ??= snapshotProperties(this.#received.delivery[1]).properties);
+    return (this.#properties ??= copyProperties(this.#received.delivery[1]));
   }
 
   get data(): unknown {

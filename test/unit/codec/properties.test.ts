@@ -11,7 +11,11 @@ import {
   type FieldTable,
   type PropertiesInput,
 } from '../../../src/codec/index.js';
-import { receivedHeader, snapshotProperties } from '../../../src/codec/properties.js';
+import {
+  copyProperties,
+  receivedHeader,
+  snapshotProperties,
+} from '../../../src/codec/properties.js';
 import { bytes, propertiesWith, SEEDED, table } from './arbitraries.js';
 import { entry, hex, join, nestedTable, receive, send, short, sized } from './wire.js';
 
@@ -189,4 +193,22 @@ describe('received properties', () => {
     expect(send(properties)).toEqual(odd);
     expect(size).toBe(odd.length);
   });
+
+  const flat = withHeaders(entry('b', hex('62 03')), entry('1', hex('6c 0000000000000001')));
+
+  test.for([
+    ['flat', flat],
+    ['nested', odd],
+  ] as const)(
+    'with %s headers have a copy that keeps their bytes, and shares nothing',
+    ([, sent]) => {
+      const original = receive(sent);
+      const copy = copyProperties(original);
+      expect(send(copy)).toEqual(sent);
+      (headersOf(copy)['x-death'] as unknown[] | undefined)?.pop();
+      headersOf(copy)['b'] = 'changed';
+      copy.type = 'changed';
+      expect(send(original)).toEqual(sent);
+    },
+  );
 });
