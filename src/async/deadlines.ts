@@ -1,6 +1,7 @@
 /** The promise API's calls, and the timeouts that they wait under. */
 import { watchLimits } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
+import { LinkedSet } from '../base/linked-set.js';
 import { Call } from '../client/adapter.js';
 import type { Session } from '../session/session.js';
 import { Work } from './work.js';
@@ -67,8 +68,7 @@ export class PromisedCall<T> extends Call<T> {
 export class Deadlines {
   /** How many calls are waiting, with whatever timeout. */
   waiting = 0;
-  private first: PromisedCall<unknown> | null = null;
-  private last: PromisedCall<unknown> | null = null;
+  private readonly calls = new LinkedSet<PromisedCall<unknown>>();
 
   constructor(
     private readonly session: Session,
@@ -77,47 +77,39 @@ export class Deadlines {
   ) {}
 
   get next(): number {
-    return this.first?.deadline ?? Infinity;
+    return this.calls.first?.deadline ?? Infinity;
   }
 
   add(call: PromisedCall<unknown>, hasDefaultTimeout: boolean): void {
     this.waiting++;
     if (!hasDefaultTimeout) return;
     call.deadline = NOT_STARTED;
-    call.earlier = this.last;
-    if (this.last === null) this.first = call;
-    else this.last.later = call;
-    this.last = call;
+    this.calls.add(call);
   }
 
   /** Starts the timeouts of this tick's calls, which so share one look at the clock. */
   startClocks(): void {
-    if (this.last?.deadline !== NOT_STARTED) return;
+    if (this.calls.last?.deadline !== NOT_STARTED) return;
     const deadline = Math.ceil(this.session.now()) + DEFAULT_TIMEOUT * 1000;
-    let call: PromisedCall<unknown> | null = this.last;
+    let call: PromisedCall<unknown> | null = this.calls.last;
     for (; call?.deadline === NOT_STARTED; call = call.earlier) call.deadline = deadline;
   }
 
   remove(call: PromisedCall<unknown>): void {
     this.waiting--;
-    if (call.deadline === 0) return;
-    const { earlier, later } = call;
-    if (earlier === null) this.first = later;
-    else earlier.later = later;
-    if (later === null) this.last = earlier;
-    else later.earlier = earlier;
-    call.earlier = call.later = null;
+    this.calls.delete(call);
   }
 
   expire(now: number): void {
     // An error in a loop's body ends the loop, and the library cannot retry a body. So while one
     // runs, an alarm suspends default timeouts.
     if (this.next <= now && this.session.blockedBy !== null && Work.isInLoopBody) {
-      for (let call = this.first; call !== null; call = call.later) call.deadline = NOT_STARTED;
+      for (const call of this.calls) call.deadline = NOT_STARTED;
     }
     this.startClocks();
-    while (this.first !== null && this.first.deadline <= now) {
-      this.giveUp(this.first, this.first.timedOut(DEFAULT_TIMEOUT));
+    const { calls } = this;
+    while (calls.first !== null && calls.first.deadline <= now) {
+      this.giveUp(calls.first, calls.first.timedOut(DEFAULT_TIMEOUT));
     }
   }
 

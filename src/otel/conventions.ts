@@ -100,15 +100,16 @@ function messaging(
   return {
     name: isAnonymous ? operation : `${operation} ${destination}`,
     kind: operation === 'publish' ? SpanKind.PRODUCER : SpanKind.CONSUMER,
+    // Spreads come last. On Node 20, each object that starts with one and grows gets its own shape.
     spanAttributes: {
-      ...common,
       'messaging.destination.name': destination,
       'messaging.destination.anonymous': isAnonymous || undefined,
+      ...common,
       ...attributes,
     },
     metricAttributes: isGenerated(target)
       ? common
-      : { ...common, 'messaging.destination.name': target || 'amq.default' },
+      : { 'messaging.destination.name': target || 'amq.default', ...common },
   };
 }
 

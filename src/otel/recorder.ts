@@ -145,7 +145,9 @@ export class Recorder implements Tracer {
   private end({ operation, span, inside, began, errorType }: Scope): void {
     const { kind, metricAttributes } = operation;
     const { durations, sent } = this.instruments;
-    const attributes = { ...metricAttributes, ...(errorType && { 'error.type': errorType }) };
+    const attributes = errorType
+      ? { ...metricAttributes, 'error.type': errorType }
+      : metricAttributes;
     tracing.isEndingSpan = true;
     try {
       span.end();

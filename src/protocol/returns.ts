@@ -1,4 +1,5 @@
 import { Buffer } from 'node:buffer';
+import { InFlightMap } from '../base/in-flight-map.js';
 import type { BasicProperties } from '../codec/properties.js';
 import type { ReturnedMessage } from '../codec/returned-message.js';
 import { ownValue } from '../codec/field-value.js';
@@ -11,7 +12,7 @@ import { DIRECT_REPLY_TO, Snapshot, type Publication } from './publication.js';
  * ack may cover many publishes, so only the content can tell.
  */
 export class ReturnMatcher {
-  private readonly candidates = new Map<number, Snapshot>();
+  private readonly candidates = new InFlightMap<number, Snapshot>();
   private readonly matched = new Map<number, ReturnedMessage>();
   /** The sequence numbers of the candidates that have a BCC header. */
   private readonly withBcc = new Set<number>();
@@ -48,7 +49,7 @@ export class ReturnMatcher {
     const { method, body } = message;
     let best: number | undefined;
     let fewest = Infinity;
-    for (const [sequence, sent] of this.candidates) {
+    for (const [sequence, sent] of this.candidates.entries()) {
       if (!sameRouteAndBody(sent, method.exchange, method.routing_key, body)) continue;
       const differences = countDifferences(sent, message.properties, false);
       if (differences < fewest) [best, fewest] = [sequence, differences];
@@ -62,7 +63,7 @@ export class ReturnMatcher {
   /** Gives up the candidates that went to `queue` by the default exchange, and returns their numbers. */
   takeFor(queue: string): number[] {
     const taken: number[] = [];
-    for (const [sequence, { exchange, routingKey }] of this.candidates) {
+    for (const [sequence, { exchange, routingKey }] of this.candidates.entries()) {
       if (exchange === '' && routingKey === queue) taken.push(sequence);
     }
     for (const sequence of taken) this.settle(sequence);

@@ -122,7 +122,7 @@ export function withProperties(
   own: PropertiesKeywords,
 ): PropertiesKeywords {
   if (given === null) return own;
-  if (isPlainObject(given)) return { ...given, ...own };
+  if (isPlainObject(given)) return Object.assign(ownProperties(given), own);
   return Object.assign(new BasicProperties(), given, own);
 }
 

@@ -4,6 +4,7 @@ import { onAbort } from '../base/abort.js';
 import { rejectionAtCallSite } from '../base/call-site.js';
 import { isThenable, wrongType } from '../base/checks.js';
 import { UnroutableError } from '../base/exceptions.js';
+import { InFlightMap } from '../base/in-flight-map.js';
 import { clearTimer, now, setTimer, type Timer } from '../base/timers.js';
 import { waiting, type WaitKeywords } from '../client/calls.js';
 import type { Body } from '../client/channel-keywords.js';
@@ -154,7 +155,7 @@ type State =
 class ReplyChannel {
   private state: State;
   /** By correlation id. A reply that finds no call here is late, doubled or not ours. */
-  private readonly calls = new Map<string, Call>();
+  private readonly calls = new InFlightMap<string, Call>();
   /** One timer serves all calls. It is set for the earliest deadline, and left to fire. */
   private timer: Timer | undefined = undefined;
   private timerAt = Infinity;
@@ -298,7 +299,7 @@ class ReplyChannel {
     this.state = { name: 'ended' };
     this.ended();
     clearTimer(this.timer);
-    for (const id of this.calls.keys()) this.fail(id, error);
+    for (const { id } of this.calls.values()) this.fail(id, error);
     if (state.name === 'opening') state.cancel.abort(error);
     else {
       this.connection.off('lost', this.end).off('channel_lost', this.channelLost);
