@@ -22,9 +22,25 @@ export class ChannelInternals {
     return this.session.tuning.release;
   }
 
-  /** Whether a close would return a message, be it one that has yet to be handed over. */
-  get hasUnsettled(): boolean {
-    return !!this.channel.core?.acks.covered(0, new Set())?.length;
+  /** How many messages a close would return, with those that have yet to be handed over. */
+  get unsettledCount(): number {
+    return this.channel.core?.acks.covered(0, new Set())?.length ?? 0;
+  }
+
+  /** How many acks a drain is holding back. */
+  get heldAckCount(): number {
+    return (this.channel.core?.acks.openCount ?? 0) - this.unsettledCount;
+  }
+
+  /** Sends those acks now, and not with the close. */
+  releaseAcks(): void {
+    this.channel.deliveries.releaseForClose();
+    this.adapter.send();
+  }
+
+  /** Keeps a delivery's ack back until the consumer ends, so that no message comes in its place. */
+  holdAck(tag: number): void {
+    this.channel.deliveries.hold([tag]);
   }
 
   warn(code: string, message: string): void {

@@ -48,7 +48,8 @@ const STREAM_OFFSET = 'x-stream-offset';
 
 /**
  * Handles a queue's messages and drops none. A message whose handler returns is acked. One whose
- * handler throws is retried after a wait, and at last parked in a dead queue with the reason.
+ * handler throws is retried after a wait, and at last parked in a dead queue with the reason. A policy
+ * that matches that queue can still delete it.
  *
  * @example
  * ```ts

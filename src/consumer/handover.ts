@@ -8,6 +8,7 @@ import { ignore } from '../base/waiter.js';
 import { isLocked } from '../protocol/refusals.js';
 import { discard } from '../service/channels.js';
 import type { QueueType } from '../session/queue-types.js';
+import type { Entry } from './attempt.js';
 import type { Context } from './failures.js';
 
 /** From this release on, an ack timeout takes back only the overdue, and a nack is not charged. */
@@ -16,7 +17,8 @@ export const RABBITMQ_4_3 = 403;
 export class Handover {
   /** `null` until the answer matters, since asking logs an error at the broker. */
   type: QueueType | null = null;
-  private isSingleActive: boolean | null = null;
+  /** What a get has shown. The broker refuses one if the queue has a single active consumer. */
+  private refusesGet: boolean | null = null;
 
   constructor(private readonly context: Context) {}
 
@@ -29,12 +31,15 @@ export class Handover {
   }
 
   /** Whether {@link nackAll} may do its work, as far as is known without asking. */
-  mayNack({ internals }: AsyncChannel): boolean {
-    const { options, inPlace, isStream } = this.context;
-    if (internals.release < RABBITMQ_4_3 || isStream) return false;
-    // A single active consumer's successor starts at the cancel, and would pass the nacked messages.
-    const handsOver = this.isSingleActive ?? internals.hasDeclared(options.queue, 'singleActive');
-    return !inPlace || !handsOver;
+  mayNack(channel: AsyncChannel): boolean {
+    return this.prefersNack(channel) ?? this.hasRoom(channel);
+  }
+
+  /** Comes before the last ack of a pause. Held back, that ack leaves room for the get. */
+  makeRoom({ channel, tag }: Entry): void {
+    const { internals } = channel;
+    if (this.prefersNack(channel) !== null) return;
+    if (internals.unsettledCount <= this.context.prefetch) internals.holdAck(tag);
   }
 
   /** Cancels the consumer and nacks what it holds, if that beats a close. It calls `leaving` first. */
@@ -44,13 +49,13 @@ export class Handover {
     if (inPlace && (await this.findType(channel)) !== 'quorum') return;
     let trial: AsyncChannel | undefined;
     try {
-      // The broker shows no waiting consumer. But it refuses a get, if it has a single active one.
-      if (inPlace && this.isSingleActive === null) {
+      if (this.prefersNack(channel) === null) {
         trial = await connection.channel({ confirm: false, signal });
         trial.internals.expectRefusal();
+        if (!this.hasRoom(channel)) return;
       }
       const got = await trial?.basic_get({ queue: options.queue, signal });
-      if (got !== undefined) this.isSingleActive = false;
+      if (got !== undefined) this.refusesGet = false;
       leaving();
       await channel.internals.cancelAndReturn();
       if (!got?.[0]) return;
@@ -60,9 +65,30 @@ export class Handover {
       await trial?.close({ signal });
     } catch (error) {
       // After any failure, the close that follows returns the messages.
-      if (isLocked(error)) this.isSingleActive = true;
+      if (isLocked(error)) this.refusesGet = true;
     } finally {
       if (trial !== undefined) discard(trial);
     }
+  }
+
+  /**
+   * Whether a nack is free and keeps the order, or `null` if only a get can tell. It does not with
+   * a single active consumer, whose successor starts at the cancel. The broker shows no such successor.
+   */
+  private prefersNack({ internals }: AsyncChannel): boolean | null {
+    const { options, inPlace, isStream } = this.context;
+    if (internals.release < RABBITMQ_4_3 || isStream) return false;
+    if (!inPlace) return true;
+    if (this.refusesGet !== null) return !this.refusesGet;
+    if (internals.hasDeclared(options.queue, 'singleActive')) return false;
+    return internals.hasDeclared(options.queue, 'quorum') ? true : null;
+  }
+
+  /**
+   * Whether the get's message fits into the next window, with the others that go back. A quorum queue
+   * puts a return behind all earlier ones, so one that is left over would pass them at the next loss.
+   */
+  private hasRoom({ internals }: AsyncChannel): boolean {
+    return internals.unsettledCount < this.context.prefetch;
   }
 }

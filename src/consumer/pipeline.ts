@@ -18,7 +18,7 @@ import { checkBody, KeyMessage, Message, type Received } from './message.js';
 import { Thresholds } from './redeliveries.js';
 import { RunningHandlers } from './running-handlers.js';
 import { Scheduler } from './scheduler.js';
-import { restore } from './stored-format.js';
+import { parkingOf, restore } from './stored-format.js';
 import { Suspects, type Parts } from './suspects.js';
 import { TakeBacks } from './take-backs.js';
 import { Unsettled } from './unsettled.js';
@@ -92,7 +92,9 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
     const { options } = this.context;
     const arrivedAt = (this.lastDeliveryAt = now());
     this.channel = channel;
-    const failures = restore(options.queue, delivery);
+    const attempts = restore(options.queue, delivery);
+    // A parked message starts afresh, also if an operator has moved it back with its headers.
+    const failures = attempts > 0 && parkingOf(options.queue, delivery[1]).parked_at ? 0 : attempts;
     const entry = new Entry(this.entryHost, channel, delivery, arrivedAt, failures);
     // In a stop it only waits to be given back.
     if (this.ending !== null) return;
@@ -174,27 +176,36 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
   /** Prepares for the close of the channel, once nothing is running. */
   readonly letGo = async (): Promise<void> => {
     const { context, unsettled, handover } = this;
+    await this.suspects.rescueWaiting();
+    const { channel } = this;
+    if (channel === null) return;
+    if (channel.internals.heldAckCount > MANY_ACKS) {
+      channel.internals.releaseAcks();
+      this.lastAckAt = now();
+    }
     const mayHoldAcks = context.prefetch > MANY_ACKS && handover.type !== 'classic';
     const left = mayHoldAcks && !context.isStream ? this.lastAckAt + ACK_WAIT - now() : 0;
     if (left > 0) await wait(left, context.signal);
-    const { channel } = this;
     // In a stop the acks are held back. In a pause the latest may still bring another message.
     const expectsMore = context.state !== 'stopping' && now() < this.lastAckAt + ACK_WAIT;
-    if (channel === null || !(expectsMore || channel.internals.hasUnsettled)) return;
+    if (!expectsMore && channel.internals.unsettledCount === 0) return;
     await handover.nackAll(channel, () => {
       this.scheduler.remove(() => true);
       for (const entry of unsettled.entries) unsettled.returned(entry);
     });
   };
 
-  /** Returns the messages that have not started to their queue. */
+  /** Returns the waiting messages for a pause, but none that the broker might delete for it. */
   giveBackWaiting(): void {
-    for (const entry of this.scheduler.remove(() => true)) entry.giveBack();
+    const { max } = this.thresholds;
+    const mayGo = ({ past }: Entry): boolean => (past?.charged ?? 0) < max;
+    for (const entry of this.scheduler.remove(mayGo)) entry.giveBack();
   }
 
   /** The broker has taken its deliveries back. Unless it is a stream, it will deliver them again. */
   lost(): void {
-    if (!this.context.isStream) this.giveBackWaiting();
+    if (!this.context.isStream)
+      for (const entry of this.scheduler.remove(() => true)) entry.giveBack();
     this.update();
   }
 
@@ -350,9 +361,10 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
   }
 
   succeeded(attempt: Attempt): void {
-    const { counts } = this.context;
+    const { counts, state } = this.context;
     this.running.delete(attempt);
     this.lastAckAt = now();
+    if (state === 'paused' && this.active === 1) this.handover.makeRoom(attempt.first);
     for (const entry of attempt.entries) {
       if (entry.ack()) counts.acked++;
     }
@@ -421,6 +433,7 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
   follow(work: Promise<unknown>): void {
     this.active++;
     void work.finally(() => {
+      this.lastAckAt = now();
       this.active--;
       this.update();
     });

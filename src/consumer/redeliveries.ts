@@ -16,6 +16,8 @@ export interface Past {
   readonly isUnsaved: boolean;
   /** How many of its runs this process has seen cut short, or `null` if it did not see it go back. */
   readonly cutRuns: number | null;
+  /** Whether this process saw its latest run end in an ack timeout. */
+  readonly wasOverdue: boolean;
 }
 
 /** The counts at which a consumer acts, in rising order. */

@@ -56,13 +56,21 @@ export class Suspects {
     const { count, cutRuns } = entry.past as Past;
     const isAccused = entry === this.firstSuspect && cutRuns === null && count >= thresholds.max;
     this.suspect = entry;
-    for (const other of scheduler.remove((one) => this.needsRescue(one)))
-      this.moveAside(other, count);
     await this.roundTrip(entry);
     if (isAccused || this.isAtRisk(entry)) await failures.wait(WINDOW_WAIT, entry.signal);
-    const copies = [...failures.copies, ...this.moves];
-    if (copies.length > 0) await Promise.all(copies).then(() => this.roundTrip(entry));
+    for (const other of scheduler.remove((one) => this.needsRescue(one))) this.moveAside(other);
+    while (failures.copies.size + this.moves.size > 0) {
+      await Promise.all([...failures.copies, ...this.moves]);
+      await this.roundTrip(entry);
+    }
     return isAccused && thresholds.blamesFirst(count, this.fullWindow);
+  }
+
+  /** Comes before a stop returns the waiting messages. The next consumer could not tell that from a crash. */
+  async rescueWaiting(): Promise<void> {
+    const { scheduler } = this.parts;
+    for (const entry of scheduler.remove((one) => this.isAtRisk(one))) this.moveAside(entry);
+    await Promise.all(this.moves);
   }
 
   /** An attempt that began with `entry` is over. */
@@ -72,11 +80,14 @@ export class Suspects {
   }
 
   refuse(entry: Entry): void {
-    const { count, charged, cutRuns } = entry.past as Past;
-    const times = Math.max(count, charged);
-    const reason = `The message was redelivered ${times} times, so it may be killing its consumers`;
-    // This process has outlived its last run, which a flapping connection may have cut short.
-    this.parts.refuse(entry, cutRuns === null ? new DoNotRetry(reason) : new Error(reason));
+    const { count, charged, cutRuns, wasOverdue } = entry.past as Past;
+    const cause = wasOverdue
+      ? "and its last attempt outlasted the broker's ack timeout"
+      : 'so it may be killing its consumers';
+    const reason = `The message was redelivered ${Math.max(count, charged)} times, ${cause}`;
+    // If this process has outlived its last run, a flapping connection may have cut that short.
+    const isFinal = wasOverdue || cutRuns === null;
+    this.parts.refuse(entry, isFinal ? new DoNotRetry(reason) : new Error(reason));
   }
 
   private readAfterAsking(first: Entry): void {
@@ -90,24 +101,16 @@ export class Suspects {
 
   /** Reads how often a message has come back. It is parked or counted, or else goes on to its turn. */
   private read(entry: Entry): void {
-    const { context, thresholds } = this.parts;
+    const { context, thresholds, unsettled, handover } = this.parts;
     const { queue, retry } = context.options;
     const [{ redelivered }, properties] = entry.delivery;
     if (!redelivered && savedCount(queue, properties) === null) return this.enter(entry);
-    const failedBefore = entry.failures;
-    const past = (entry.past = this.parts.unsettled.recall(
-      entry,
-      this.parts.handover.type !== 'classic',
-    ));
+    const past = (entry.past = unsettled.recall(entry, handover.type !== 'classic'));
     // It has waited for a batch before, perhaps until the ack timeout.
     entry.arrivedAt -= Math.max((context.options.batch?.wait ?? 0) * 1000 - WINDOW_WAIT, 0);
     const attempts = context.inPlace ? retry.attemptsInPlace : retry.attempts;
-    if (past.cutRuns && entry.failures > failedBefore && entry.failures >= attempts) {
-      this.parts.refuse(
-        entry,
-        new DoNotRetry("Its last attempt outlasted the broker's ack timeout"),
-      );
-    } else if (context.inPlace) {
+    if (past.wasOverdue && entry.failures >= attempts) this.refuse(entry);
+    else if (context.inPlace) {
       const isOver = (past.cutRuns ?? 0) >= thresholds.max || past.charged >= thresholds.last;
       if (isOver) this.refuse(entry);
       else this.enter(entry);
@@ -116,10 +119,14 @@ export class Suspects {
       const isAlong = this.isBehind(entry, thresholds.max);
       if (isAlong && past.charged > 0 && past.charged < thresholds.last) this.moveAside(entry);
       else this.refuse(entry);
-      // The broker's count only grows, so a copy also leaves behind what it charged for our returns.
-    } else if (past.isUnsaved || (past.cutRuns !== null && past.charged >= thresholds.rescue)) {
+    } else if (this.needsCopy(past)) {
       this.parts.holdFor(this.afterCopy(entry, this.recounts.save(entry, past.count)));
     } else this.enter(entry);
+  }
+
+  /** A copy saves a count that only we know. It also sheds what the broker charged for our own returns. */
+  private needsCopy({ isUnsaved, cutRuns, charged }: Past): boolean {
+    return isUnsaved || (cutRuns !== null && charged >= this.parts.thresholds.rescue);
   }
 
   private enter(entry: Entry): void {
@@ -128,7 +135,8 @@ export class Suspects {
     const isFirst = context.inPlace && !this.isBehind(entry, thresholds.suspect);
     if (isFirst) this.firstSuspect = entry;
     entry.mode = 'alone';
-    if (this.needsRescue(entry)) this.moveAside(entry);
+    // One that kept its count would be moved again and again, for as long as the suspect runs.
+    if (this.needsRescue(entry) && !this.hasOwnCount(entry)) this.moveAside(entry);
     else scheduler.add(entry);
   }
 
@@ -156,15 +164,17 @@ export class Suspects {
     );
   }
 
-  /**
-   * It loses most of its count, and so is not moved again when it comes back. But a count above
-   * `shared` is its own: if that went too, two killers would keep clearing each other's.
-   */
-  private moveAside(entry: Entry, shared = Infinity): void {
-    const { suspect, rescue, max } = this.parts.thresholds;
+  /** A count above the suspect's is not shared with it. Two killers must not clear each other's. */
+  private hasOwnCount({ past }: Entry): boolean {
+    const { count } = past as Past;
+    return count < this.parts.thresholds.max && count > (this.suspect?.past?.count ?? Infinity);
+  }
+
+  /** It loses most of a shared count, and so is not moved again when it comes back. */
+  private moveAside(entry: Entry): void {
+    const { suspect, rescue } = this.parts.thresholds;
     const { count } = entry.past as Past;
-    const isOwn = count < max && count > shared;
-    const kept = isOwn ? count : Math.max(Math.min(suspect, rescue - 1), 0);
+    const kept = this.hasOwnCount(entry) ? count : Math.max(Math.min(suspect, rescue - 1), 0);
     const move = this.afterCopy(entry, this.recounts.rescue(entry, kept)).finally(() =>
       this.moves.delete(move),
     );

@@ -10,7 +10,13 @@ interface Note extends Omit<Past, 'charged'> {
   readonly failures: number;
 }
 
-const NEVER_STARTED: Note = { count: 0, isUnsaved: false, cutRuns: 0, failures: 0 };
+const NEVER_STARTED: Note = {
+  count: 0,
+  isUnsaved: false,
+  cutRuns: 0,
+  wasOverdue: false,
+  failures: 0,
+};
 /** How many notes are kept besides a window's worth. Other consumers get some of those messages. */
 const SPARE_NOTES = 1000;
 /** How many bytes at each end of a body tell it from others. */
@@ -53,6 +59,7 @@ export class Unsettled {
       count: (past?.count ?? 0) + cut,
       isUnsaved: cut > 0 || past?.isUnsaved === true,
       cutRuns: (past?.cutRuns ?? 0) + cut,
+      wasOverdue: cut > 0 ? entry.isOverdue : past?.wasOverdue === true,
       failures,
     });
   }
@@ -77,12 +84,11 @@ export class Unsettled {
     if (saved !== null) showAsRedelivered(delivery);
     if (note !== undefined) {
       entry.failures = Math.max(entry.failures, note.failures);
-      const count = Math.max(note.count, saved ?? 0);
-      return { count, charged, isUnsaved: note.isUnsaved, cutRuns: note.cutRuns };
+      return { ...note, count: Math.max(note.count, saved ?? 0), charged };
     }
     const isUnsaved = redelivered && (counts?.hasOthers ?? true);
     const count = (saved ?? 0) + charged + Number(isUnsaved && !isForeign && !inPlace);
-    return { count, charged, isUnsaved, cutRuns: null };
+    return { count, charged, isUnsaved, cutRuns: null, wasOverdue: false };
   }
 
   private note(delivery: Delivery, note: Note): void {

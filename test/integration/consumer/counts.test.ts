@@ -5,7 +5,7 @@ import * as pika from 'pika-ts';
 import { describe, expect, test, type TestContext } from 'vitest';
 import { broker } from '../../support/broker.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
-import { gate, numbered, until, useStage, type Stage } from '../../support/stage.js';
+import { gate, numbered, until, useStage, vhost, type Stage } from '../../support/stage.js';
 import { bodiesIn, consume, declareHolding, fail, held, quickly, QUORUM } from './support.js';
 
 const setup = useStage();
@@ -27,6 +27,11 @@ function warningsAbout(t: TestContext, queue: string) {
   process.on('warning', note);
   t.onTestFinished(() => void process.off('warning', note));
   return codes;
+}
+
+async function refuseCopies(stage: Stage, queue: string) {
+  const [side, full] = [await stage.side(), { 'x-max-length': 0, 'x-overflow': 'reject-publish' }];
+  await side.queue_declare({ queue: `${queue}.retry.10ms`, durable: true, arguments: full });
 }
 
 describe.concurrent('redeliveries that the broker does not count', () => {
@@ -74,9 +79,8 @@ describe.concurrent('redeliveries that the broker does not count', () => {
 
   test('if the copy is refused, the message runs', async (t) => {
     const stage = setup(t);
-    const [queue, side] = [await stage.queue(1), await stage.side()];
-    const full = { 'x-max-length': 0, 'x-overflow': 'reject-publish' };
-    await side.queue_declare({ queue: `${queue}.retry.10ms`, durable: true, arguments: full });
+    const queue = await stage.queue(1);
+    await refuseCopies(stage, queue);
     await redeliver(stage, queue, 'basic_reject');
     const keywords = { retry: quickly(2) };
     const { counted } = await consume(t, await stage.connect(), queue, () => {}, keywords);
@@ -100,6 +104,45 @@ describe.concurrent('redeliveries that the broker does not count', () => {
     calls.release();
     await counted({ acked: 5, parked: 0 });
   });
+
+  test('pauses do not use up the delivery limit, even if no copy can be made', async (t) => {
+    const stage = setup(t);
+    const [queue, calls] = [await stage.queue(3, { ...QUORUM, 'x-delivery-limit': 4 }), held()];
+    await refuseCopies(stage, queue);
+    const { consumer, counted } = await consume(t, await stage.connect(), queue, calls.handler, {
+      prefetch: 3,
+      max_redeliveries: 2,
+      retry: quickly(2),
+    });
+    await calls.started(1);
+    for (let round = 0; round < 8; round++) {
+      await consumer.pause();
+      await consumer.resume();
+      await stage.reaches(queue, { ready: 0 });
+    }
+    calls.release();
+    await counted({ acked: 3, parked: 0 });
+  });
+
+  test('a close does not bring a waiting message to the limit', async (t) => {
+    const stage = setup(t);
+    const [queue, calls] = [await stage.queue(1), held()];
+    const [connection, side] = [await stage.connect(), await stage.side()];
+    const keywords = { prefetch: 2, retry: quickly(2) };
+    const { consumer } = await consume(t, connection, queue, calls.handler, keywords);
+    await calls.started(1);
+    const first = consumer.stats().last_delivery!;
+    await sleep(10);
+    const headers = { 'x-pika-queue': queue, 'x-pika-redeliveries': 9 };
+    await side.basic_publish('', queue, 'waits', { properties: { headers } });
+    await until(() => consumer.stats().last_delivery! > first);
+    const closed = consumer.close();
+    calls.release();
+    await closed;
+    const next = await consume(t, connection, queue, () => {}, keywords);
+    await until(() => next.consumer.stats().acked + next.consumer.stats().parked > 0);
+    expect(next.outcomes()).toEqual([]);
+  });
 });
 
 describe.concurrent("counts that are not this queue's", () => {
@@ -113,6 +156,20 @@ describe.concurrent("counts that are not this queue's", () => {
     const keywords = { retry: quickly(2) };
     const { counted } = await consume(t, await stage.connect(), queue, () => {}, keywords);
     await counted({ acked: 1, parked: 0 });
+  });
+
+  test('those of a parked message that an operator has moved back', async (t) => {
+    const stage = setup(t);
+    const [queue, dead, side] = [await stage.queue(1), await stage.queue(), await stage.side()];
+    const { counted, failures } = await consume(t, await stage.connect(), queue, () => fail(), {
+      retry: quickly(2),
+      dead_letter_queue: dead,
+    });
+    await counted({ parked: 1 });
+    const [, properties, body] = await side.basic_get(dead, true);
+    await side.basic_publish('', queue, body!, { properties: properties! });
+    await counted({ parked: 2 });
+    expect(failures.map(({ message }) => message.attempt)).toEqual([1, 2, 1, 2]);
   });
 
   test.for([{}, IN_ORDER])('those of a queue that dead-lettered it (%j)', async (keywords, t) => {
@@ -136,7 +193,7 @@ describe.concurrent("counts that are not this queue's", () => {
 
 describe.concurrent('ack timeouts', () => {
   // Earlier brokers look for overdue acks only once a minute.
-  test.runIf(is43).for([{}, IN_ORDER])(
+  test.runIf(is43).for([{}, IN_ORDER, { max_redeliveries: 2, retry: quickly(Infinity) }])(
     'each is reported, and the last parks (%j)',
     async (keywords, t) => {
       const stage = setup(t);
@@ -144,11 +201,17 @@ describe.concurrent('ack timeouts', () => {
       const [dead, connection] = [await stage.queue(), await stage.connect()];
       const handler = ({ signal }: Message) => until(() => signal.aborted);
       const { consumer, failures } = await consume(t, connection, queue, handler, {
-        ...keywords,
         retry: quickly(2),
         dead_letter_queue: dead,
+        ...keywords,
       });
-      await until(() => consumer.stats().parked > 0);
+      // Now and then a queue's timer misses a timeout, until a command such as a new policy wakes it.
+      for (let round = 1; consumer.stats().parked === 0; round++) {
+        await sleep(100, null, { signal: t.signal });
+        if (round % 50 > 0) continue;
+        const policy = JSON.stringify({ 'max-length': round });
+        await broker.ctl('set_policy', '-p', vhost.name, queue, `^${queue}$`, policy);
+      }
       expect(consumer.stats().acked).toBe(0);
       expect(failures[0]).toMatchObject({
         outcome: 'requeued',
@@ -208,6 +271,28 @@ describe.concurrent('where order matters', () => {
     await until(() => seen.length + consumer.stats().parked >= 120);
     expect(seen).toEqual(numbered(120));
     if (is43) expect(charged).toEqual([]);
+  });
+
+  test('the order outlasts a loss that follows a pause with a full window', async (t) => {
+    const stage = setup(t);
+    const [queue, done] = [await stage.queue(6, QUORUM), [] as string[]];
+    const { connection, proxy } = await stage.openThroughProxy();
+    let runs = 0;
+    const handler = ({ body }: Message) => (++runs <= 2 ? fail() : done.push(`${body}`));
+    const { consumer, counted } = await consume(t, connection, queue, handler, {
+      ...IN_ORDER,
+      prefetch: 3,
+      retry: { initial_delay: 600 },
+    });
+    await counted({ retried: 1 });
+    await consumer.pause();
+    await stage.reaches(queue, { ready: 6, consumers: 0 });
+    await consumer.resume();
+    await counted({ retried: 2 });
+    await stage.reaches(queue, { ready: 3 });
+    proxy.reset();
+    await until(() => done.length >= 6);
+    expect(done).toEqual(numbered(6));
   });
 
   test('a pause hands over in order to a consumer that the broker does not show', async (t) => {

@@ -1,7 +1,7 @@
 // A Consumer's counts: messages that kill or outlast the ack timeout, on classic and ordered queues,
 // with pauses, restarts and seeded faults. COUNTS_SEED=7 prints one run; COUNTS_SEEDS=500 runs more.
 import { expect, test, vi } from 'vitest';
-import { chooseCountingScenario } from './workers/scenario.js';
+import { chooseCountingScenario, type Scenario } from './workers/scenario.js';
 import { simulate } from './workers/simulate.js';
 
 vi.mock('../../../src/base/timers.js', () => import('./workers/timers.js'));
@@ -28,5 +28,27 @@ test(
     expect(failures).toEqual([]);
     const wanted = ['ack timeout', 'killed by a message', 'pause', 'restart', 'silence'];
     expect([...happened]).toEqual(expect.arrayContaining(wanted));
+  },
+);
+
+test(
+  "two killers on a classic queue do not clear each other's counts",
+  { timeout: 0 },
+  async () => {
+    const behaviours = Array.from({ length: 12 }, (_, at) =>
+      at === 2 || at === 5 ? 'kills' : 'succeeds',
+    );
+    const counting = { keys: null, pauses: 0, restarts: 0 };
+    const fixed: Partial<Scenario> = {
+      queue: 'classic',
+      queueArguments: {},
+      workerCount: 2,
+      prefetch: 15,
+      behaviours,
+      counting,
+    };
+    for (let seed = 1; seed <= 10; seed++) {
+      await simulate(seed, undefined, (rng) => ({ ...chooseCountingScenario(rng), ...fixed }));
+    }
   },
 );

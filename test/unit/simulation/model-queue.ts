@@ -8,7 +8,7 @@ export interface Content {
 }
 
 export interface Message extends Content {
-  /** Its place in the queue, to which a requeue returns it. In a stream, its offset. */
+  /** Its place in the queue. In a stream, its offset. */
   offset: number;
   expiresAt: number;
   redelivered: boolean;
@@ -40,6 +40,7 @@ export class ModelQueue {
   /** A new quorum queue of RabbitMQ 3.10 can take a message before its `x-message-ttl` applies. */
   ttlAppliesAt = 0;
   private nextOffset = 0;
+  private readonly returned = new Set<number>();
 
   constructor(
     readonly name: string,
@@ -74,9 +75,13 @@ export class ModelQueue {
     this.ready.push({ body, properties, offset, ...history });
   }
 
+  /** A quorum queue puts it behind those that were returned before, and a classic one in its old place. */
   requeue(message: Message) {
     message.redelivered = true;
-    const before = this.ready.findIndex(({ offset }) => offset > message.offset);
+    const isLater = ({ offset }: Message) =>
+      this.type === 'quorum' ? !this.returned.has(offset) : offset > message.offset;
+    const before = this.ready.findIndex(isLater);
+    this.returned.add(message.offset);
     this.ready.splice(before < 0 ? this.ready.length : before, 0, message);
   }
 

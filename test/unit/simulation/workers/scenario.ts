@@ -44,6 +44,8 @@ export interface Scenario {
   operator?: 'expires' | 'no spare channel' | 'one spare channel' | 'no majority';
   /** For a `Consumer` whose counts are under test: its keys, and how often it is paused or restarted. */
   counting?: { keys: number | null; pauses: number; restarts: number };
+  /** Whether the workers use the queue without declaring it, and so do not know its arguments. */
+  isUndeclared?: boolean;
 }
 
 export function chooseScenario(rng: Rng): Scenario {
@@ -118,6 +120,7 @@ export function chooseCountingScenario(rng: Rng): Scenario {
     hasTimers: false,
     isRestless: true,
     counting: { keys, pauses, restarts: habit === 'restarts' ? 20 : 0 },
+    isUndeclared: rng(2) === 0,
   };
 }
 

@@ -244,7 +244,10 @@ class Run implements Surroundings {
     );
     const isPeaceful =
       worker?.isAlive && !worker.isDisrupted && !worker.history.some((l) => l.wasCut);
-    const isNeedless = counts && isPeaceful && this.scenario.counting && this.broker.is43;
+    const { counting, isUndeclared } = this.scenario;
+    // An ordered queue that may have a single active consumer cannot always be nacked.
+    const mayNack = this.broker.is43 && counting && !(counting.keys && isUndeclared);
+    const isNeedless = counts && isPeaceful && mayNack;
     // A message that is published just as an idle consumer's channel closes is charged.
     if (isNeedless && ++this.needlessCharges > 2) {
       this.ledger.violations.push(`A pause or a drain charged ${message.body} (${worker.name})`);

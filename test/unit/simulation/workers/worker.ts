@@ -75,7 +75,7 @@ export class Worker extends Process {
   }
 
   private async run() {
-    const { queueArguments, consumerCount, hasTimers } = this.world.scenario;
+    const { queueArguments, consumerCount, hasTimers, isUndeclared } = this.world.scenario;
     this.connection = await this.connect();
     this.connection.on('lost', (error) => {
       if (!this.ownLink!.wasCut)
@@ -83,7 +83,9 @@ export class Worker extends Process {
     });
     this.results = await this.connection.channel();
     const channel = (this.channel = await this.connection.channel());
-    await channel.queue_declare({ queue: QUEUE, durable: true, arguments: queueArguments });
+    if (!isUndeclared) {
+      await channel.queue_declare({ queue: QUEUE, durable: true, arguments: queueArguments });
+    }
     const channels = consumerCount === 1 ? [channel] : [channel, await this.connection.channel()];
     if (hasTimers) this.timekeeper.repeat(this.connection, 30);
     await Promise.race(channels.map((one) => this.consume(one)));
