@@ -53,9 +53,9 @@ export class ChannelInternals {
   }
 
   /** Cancels the channel's only consumer, and then nacks all that is unsettled, oldest first. */
-  cancelAndReturn(): Promise<void> {
+  cancelAndReturn(window: number): Promise<void> {
     return new Promise((resolve) => {
-      this.channel.consumers.cancelAndReturn(() => resolve());
+      this.channel.consumers.cancelAndReturn(window, () => resolve());
       this.adapter.send();
     });
   }

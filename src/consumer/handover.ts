@@ -57,7 +57,8 @@ export class Handover {
       const got = await trial?.basic_get({ queue: options.queue, signal });
       if (got !== undefined) this.refusesGet = false;
       leaving();
-      await channel.internals.cancelAndReturn();
+      // If the get has found a message, the window was full, and none can be on its way.
+      await channel.internals.cancelAndReturn(inPlace && !got?.[0] ? prefetch : 0);
       if (!got?.[0]) return;
       // The queue delivers in the order of the nacks, so this newer message goes back last.
       await channel.basic_qos({ prefetch_count: prefetch, signal }).catch(ignore);

@@ -104,10 +104,10 @@ export class AckLedger {
     if (this.uncommitted !== null) this.givenBack.set(tag, settlement);
   }
 
-  /** Requeues every open delivery with one nack. Of many, a quorum queue drops some at a close. */
-  nackAll(): void {
+  /** Requeues every open delivery `through` a tag with one nack. Of many, a quorum queue drops some at a close. */
+  nackAll(through = Infinity): void {
     this.flush();
-    const tags = this.open.upTo(Infinity);
+    const tags = this.open.upTo(through);
     for (const tag of tags) this.open.delete(tag);
     const last = tags.at(-1);
     if (last === undefined) return;

@@ -281,23 +281,38 @@ export class Consumers {
   /**
    * Cancels the channel's only consumer, and then nacks all that is unsettled, oldest first. The
    * caller must know that no other consumer would take over between the two and break an order.
+   *
+   * A quorum queue itself returns what was on its way at the cancel, and that would pass the nacked
+   * messages. So those are fetched first, until the channel holds `window` messages.
    */
-  cancelAndReturn(done: () => void): void {
+  cancelAndReturn(window: number, done: () => void): void {
     const [consumer] = this.all;
     if (consumer === undefined) this.channel.core?.acks.nackAll();
     const subscription = consumer?.subscription;
     if (!subscription || subscription.core !== this.channel.core) return done();
     const { core, tag } = subscription;
     const waiters: ((unhandled: Delivery[]) => void)[] = [done];
+    const fetched: number[] = [];
     const gone = (): void => {
       consumer.takeBacklog();
       this.deliveries.releaseForClose();
-      if (core === this.channel.core) core.acks.nackAll();
+      if (core === this.channel.core) {
+        core.acks.nackAll((fetched[0] ?? Infinity) - 1);
+        // One nack keeps the order only among the messages of one consumer, or of one get.
+        for (const one of fetched) core.acks.giveBack(one, 'nack');
+      }
       this.end(consumer, null);
       for (const waiter of waiters) waiter([]);
     };
+    const fetchNext = (reply: Reply): void => {
+      const got = Array.isArray(reply) ? reply[0] : null;
+      if (got !== null) fetched.push(got.delivery_tag);
+      const mayBeMore = got?.redelivered ?? reply instanceof Basic.CancelOk;
+      if (!mayBeMore || core.acks.openCount >= window) return gone();
+      core.request(new Basic.Get(0, consumer.consume.queue), { resolve: fetchNext, reject: gone });
+    };
     consumer.move('cancel', { kind: 'cancelling', waiters });
-    core.request(new Basic.Cancel(tag, false), { resolve: gone, reject: gone });
+    core.request(new Basic.Cancel(tag, false), { resolve: fetchNext, reject: gone });
   }
 
   /**
