@@ -57,7 +57,7 @@ export type Report =
   | { type: 'recovery failed' }
   /** A consumer was handed its first message on a new connection. */
   | { type: 'delivering'; at: number }
-  /** It has provoked its channel error, or begun its pauses. */
+  /** It has provoked its channel error, or come to its last pause. */
   | { type: 'obeyed' }
   | { type: 'paused' }
   /** A `Consumer` has told `on_error` of an ack timeout. */

@@ -59,13 +59,17 @@ async function countQueued(): Promise<number> {
   return count;
 }
 
+const reasonsParked = new Map<string, string>();
+
 async function takeAll(nameOf: (queue: QueueName) => string): Promise<string[]> {
   const bodies: string[] = [];
   await forEachQueue(async (channel, queue) => {
     for (;;) {
-      const [method, , body] = await channel.basic_get(nameOf(queue), true);
+      const [method, properties, body] = await channel.basic_get(nameOf(queue), true);
       if (method === null) return;
       bodies.push(String(body));
+      const reason: unknown = properties.headers?.['x-pika-error'];
+      if (typeof reason === 'string') reasonsParked.set(String(body), reason.split('\n')[0]!);
     }
   });
   return bodies;
@@ -139,11 +143,13 @@ const resume = (percent: number): string => `${Math.round(percentile(resumeTimes
 const list = (counts: Map<string, number>): string =>
   [...counts].map(([name, count]) => `${name} ${count}`).join(', ');
 const missed = misses(findings, flags.overlap);
+const describe = (body: string): string =>
+  `${body} (${[behaviourOf(body), reasonsParked.get(body) ?? []].flat().join('; ')})`;
 const details = [...stuckQueues, ...new Set(errors)];
 for (const { name } of crew.publishers) {
   const wronged = tally.wronged(name);
   for (const wrong of WRONGS.filter((one) => wronged[one].length > 0)) {
-    const some = wronged[wrong].slice(0, 20).map((body) => `${body} (${behaviourOf(body)})`);
+    const some = wronged[wrong].slice(0, 20).map((body) => describe(body));
     details.push(`${wrong}: ${some.join(', ')}`);
   }
 }

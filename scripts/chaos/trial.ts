@@ -173,7 +173,8 @@ export class Trial {
     else if (kind === 'drain') crew.order(worker, 'stop');
     else if (kind === 'channel error') crew.order(worker, `channel error ${obeyed}`);
     else {
-      // The pauses go on through the next faults.
+      // Only the last pause meets the next faults. A whole burst would hold its messages through
+      // 20 resets, after which RabbitMQ 4 lets no message stay.
       const [times, longest] = kind === 'pause' ? [1, 1000] : [PAUSES_IN_BURST, 100];
       crew.order(worker, `pause ${times} times for ${Math.round(length * longest)} ms ${obeyed}`);
     }

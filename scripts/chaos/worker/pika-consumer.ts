@@ -22,7 +22,6 @@ export async function runConsumer(channel: Pika.AsyncChannel): Promise<void> {
   const pauseIfTold = (): void => {
     const [times, milliseconds] = takeOrder('pause')?.match(/\d+/g)?.map(Number) ?? [];
     if (times === undefined || milliseconds === undefined) return;
-    report({ type: 'obeyed' });
     pauses = pauses.then(() => pause(consumer, times, milliseconds));
   };
   await Promise.all([consumer.serve_forever(), obey(channel, pauseIfTold)]);
@@ -50,6 +49,8 @@ function hear(error: unknown, _: unknown, outcome: string): void {
 
 async function pause(consumer: Pika.Consumer, times: number, milliseconds: number): Promise<void> {
   for (let count = 0; count < times && order() !== 'stop'; count++) {
+    // The next fault may then strike.
+    if (count === times - 1) report({ type: 'obeyed' });
     await consumer.pause();
     isPaused = true;
     report({ type: 'paused' });
