@@ -2,6 +2,7 @@
 import type { AsyncChannel } from '../async/async-connection.js';
 import { onAbort } from '../base/abort.js';
 import { CallTimeout } from '../base/exceptions.js';
+import type { Linked, LinkedSet } from '../base/linked-set.js';
 import { clearTimer, setTimer } from '../base/timers.js';
 import type { Delivery } from '../session/consumer.js';
 import { Message, type Received } from './message.js';
@@ -13,17 +14,19 @@ import type { Schedulable } from './scheduler.js';
 export interface EntryHost {
   /** Set for a stream, which delivers nothing again: its messages are of use until this aborts. */
   readonly streamSignal: AbortSignal | null;
-  readonly unsettled: { readonly entries: Set<Entry>; returned(entry: Entry): void };
+  readonly unsettled: { readonly entries: LinkedSet<Entry>; returned(entry: Entry): void };
   /** The broker has just taken an entry back. */
   readonly takenBack: () => void;
 }
 
 /** A delivery that is not settled yet. */
-export class Entry implements Received, Schedulable {
+export class Entry implements Received, Schedulable, Linked<Entry> {
   mode: Schedulable['mode'] = 'shared';
   key: unknown = undefined;
   place = 0;
   heapIndex = 0;
+  earlier: Entry | null = null;
+  later: Entry | null = null;
   checked: Received['checked'] = null;
   parsed: Received['parsed'] = null;
   hasSpareBody = false;

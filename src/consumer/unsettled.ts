@@ -1,4 +1,5 @@
 /** The messages that a `Consumer` holds, and its memory of those that it saw go back to the queue. */
+import { LinkedSet } from '../base/linked-set.js';
 import type { Delivery } from '../session/consumer.js';
 import type { Entry } from './attempt.js';
 import type { Context } from './failures.js';
@@ -28,14 +29,14 @@ const TOGETHER = 100;
 
 export class Unsettled {
   /** In the order of delivery. */
-  readonly entries = new Set<Entry>();
+  readonly entries = new LinkedSet<Entry>();
   /** By fingerprint. Messages that look the same take their notes in turn. */
   private readonly notes = new Map<string, Note[]>();
 
   constructor(private readonly context: Context) {}
 
   get oldest(): Entry | undefined {
-    return this.entries.values().next().value;
+    return this.entries.first ?? undefined;
   }
 
   /** The entries that an ack timeout is about, if there has just been one. */
