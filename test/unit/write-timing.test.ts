@@ -1,4 +1,4 @@
-// When the promise API answers what it reads. A real broker does not let a test choose its reads.
+// When the promise API writes. A real broker does not let a test choose its reads.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { AsyncAdapter } from '../../src/async/async-adapter.js';
@@ -25,6 +25,7 @@ const ANSWERS: Record<string, object> = {
 /** Starts a consumer, which by default acks each message, on a link whose reads the test makes. */
 async function consume({ isAcking = true } = {}) {
   const acks: number[] = [];
+  const bodies: number[] = [];
   const reader = new FrameReader();
   let link!: TransportEvents;
   const say = (channel: number, method: any) =>
@@ -34,7 +35,9 @@ async function consume({ isAcking = true } = {}) {
     setImmediate(() => link.opened());
     const write = (chunks: readonly Buffer[]) => {
       for (const one of reader.push(Buffer.concat(chunks))) {
-        if (!(one instanceof frame.Method)) say(0, new Connection.Start(0, 9, {}));
+        if (one instanceof frame.Body) bodies.push(one.fragment.length);
+        else if (one instanceof frame.Header) continue;
+        else if (!(one instanceof frame.Method)) say(0, new Connection.Start(0, 9, {}));
         else if (one.method instanceof Basic.Ack) acks.push(one.method.delivery_tag);
         else if (one.method.NAME in ANSWERS) say(one.channel_number, ANSWERS[one.method.NAME]);
       }
@@ -78,7 +81,15 @@ async function consume({ isAcking = true } = {}) {
     channel.basic_ack(tag);
     await new Promise((done) => process.nextTick(done));
   }
+
+  /** Publishes a message at that time on the clock. No confirm ever comes. */
+  function publish(time: number, size: number) {
+    clock.mockReturnValue(time);
+    void channel.basic_publish('', 'queue', Buffer.alloc(size), { timeout: Infinity });
+  }
   return {
+    bodies,
+    publish,
     acks,
     ack,
     read,
@@ -124,4 +135,16 @@ test('the ack of the last unacked delivery does not wait for the end of the turn
   await ack(1);
   await ack(2);
   expect(acks).toEqual([2]);
+});
+
+test('confirmed publishes are written within their tick, once enough of them have waited', async () => {
+  const { bodies, publish } = await consume();
+  publish(1, 100);
+  publish(2, 200);
+  expect(bodies).toEqual([]);
+  publish(3, 5000);
+  publish(3, 6000);
+  expect(bodies).toEqual([100, 200, 5000]);
+  await nextTurn();
+  expect(bodies).toEqual([100, 200, 5000, 6000]);
 });
