@@ -61,7 +61,8 @@ await once(
 );
 
 process.once('SIGTERM', async () => {
-  // Requests end first, since they may still publish.
+  // Requests end first, since they may still publish. They get 5 s.
+  setTimeout(() => server.closeAllConnections(), 5000).unref();
   await once(server.close(), 'close');
   await connection.drain({ timeout: 20 });
 });
