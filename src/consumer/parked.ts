@@ -14,7 +14,7 @@ export interface ParkedMessage extends Pick<ConsumerMessage, 'body' | 'propertie
   readonly data: unknown;
   /** Why it was parked, or `''` if no `Consumer` put it there. */
   readonly error: string;
-  /** How many attempts have failed. */
+  /** How many attempts have failed. It is 0 for a bad body, which the handler never saw. */
   readonly attempts: number;
   /** When it was parked, or `null` if no `Consumer` put it there. */
   readonly parked_at: Date | null;
