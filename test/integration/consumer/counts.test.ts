@@ -5,7 +5,7 @@ import * as pika from 'pika-ts';
 import { describe, expect, test, type TestContext } from 'vitest';
 import { broker } from '../../support/broker.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
-import { gate, numbered, until, useStage, vhost, type Stage } from '../../support/stage.js';
+import { gate, numbered, until, useStage, type Stage } from '../../support/stage.js';
 import { bodiesIn, consume, declareHolding, fail, held, quickly, QUORUM } from './support.js';
 
 const setup = useStage();
@@ -205,13 +205,13 @@ describe.concurrent('ack timeouts', () => {
         dead_letter_queue: dead,
         ...keywords,
       });
-      // Now and then a queue's timer misses a timeout, until a command such as a new policy wakes it.
-      for (let round = 1; consumer.stats().parked === 0; round++) {
-        await sleep(100, null, { signal: t.signal });
-        if (round % 50 > 0) continue;
-        const policy = JSON.stringify({ 'max-length': round });
-        await broker.ctl('set_policy', '-p', vhost.name, queue, `^${queue}$`, policy);
-      }
+      // An idle queue can miss its timeout. A get makes it look again, and a nack is not charged.
+      const side = await stage.side();
+      await until(async () => {
+        const [method] = await side.basic_get(queue);
+        if (method !== null) side.basic_nack(method.delivery_tag);
+        return sleep(100, consumer.stats().parked > 0);
+      });
       expect(consumer.stats().acked).toBe(0);
       expect(failures[0]).toMatchObject({
         outcome: 'requeued',
