@@ -27,12 +27,12 @@ export class ChannelInternals {
     return this.channel.core?.acks.covered(0, new Set())?.length ?? 0;
   }
 
-  /** How many acks a drain is holding back. */
-  get heldAckCount(): number {
-    return (this.channel.core?.acks.openCount ?? 0) - this.unsettledCount;
+  /** How many of the acks that a drain holds back cannot be sent as one. */
+  get heldSingleAcks(): number {
+    return this.channel.core?.acks.reservedSingly ?? 0;
   }
 
-  /** Sends those acks now, and not with the close. */
+  /** Sends the held acks now, and not with the close. */
   releaseAcks(): void {
     this.channel.deliveries.releaseForClose();
     this.adapter.send();

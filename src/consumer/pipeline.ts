@@ -166,11 +166,10 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
 
   /** Whether a pause should keep its messages, because giving them back would make them suspects. */
   get keepsInPause(): boolean {
-    const { unsettled, handover, thresholds } = this;
+    const { channel, unsettled, handover, thresholds } = this;
+    if (channel === null || handover.mayNack(channel)) return false;
     const most = Math.max(thresholds.suspect - 1, 1);
-    return unsettled.some(
-      ({ past, channel }) => (past?.charged ?? 0) >= most && !handover.mayNack(channel),
-    );
+    return unsettled.some(({ past }) => (past?.charged ?? 0) >= most);
   }
 
   /** Prepares for the close of the channel, once nothing is running. */
@@ -179,7 +178,7 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
     await this.suspects.rescueWaiting();
     const { channel } = this;
     if (channel === null) return;
-    if (channel.internals.heldAckCount > MANY_ACKS) {
+    if (channel.internals.heldSingleAcks > MANY_ACKS) {
       channel.internals.releaseAcks();
       this.lastAckAt = now();
     }
@@ -204,8 +203,8 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
 
   /** The broker has taken its deliveries back. Unless it is a stream, it will deliver them again. */
   lost(): void {
-    if (!this.context.isStream)
-      for (const entry of this.scheduler.remove(() => true)) entry.giveBack();
+    const waiting = this.context.isStream ? [] : this.scheduler.remove(() => true);
+    for (const entry of waiting) entry.giveBack();
     this.update();
   }
 

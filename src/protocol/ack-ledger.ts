@@ -77,6 +77,12 @@ export class AckLedger {
     return this.open.upTo(Infinity).length;
   }
 
+  /** How many reserved deliveries lie above an open one, so that each needs a frame of its own. */
+  get reservedSingly(): number {
+    const lowest = this.open.upTo(Infinity).find((tag) => !this.reserved.has(tag)) ?? Infinity;
+    return [...this.reserved].filter((tag) => tag > lowest).length;
+  }
+
   /** Settles one delivery. Returns `false`, and sends nothing, if its tag is stale. */
   settle(tag: number, settlement: Settlement, requeue: boolean): boolean {
     if (!this.isOpen(tag)) return this.refuse(tag);
