@@ -6,7 +6,16 @@ import { describe, expect, test, type TestContext } from 'vitest';
 import { broker } from '../../support/broker.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
 import { gate, numbered, until, useStage, type Stage } from '../../support/stage.js';
-import { bodiesIn, consume, declareHolding, fail, held, quickly, QUORUM } from './support.js';
+import {
+  bodiesIn,
+  consume,
+  declareHolding,
+  fail,
+  held,
+  quickly,
+  QUORUM,
+  takeAll,
+} from './support.js';
 
 const setup = useStage();
 type Message = pika.ConsumerMessage;
@@ -271,6 +280,23 @@ describe.concurrent('where order matters', () => {
     await until(() => seen.length + consumer.stats().parked >= 120);
     expect(seen).toEqual(numbered(120));
     if (is43) expect(charged).toEqual([]);
+  });
+
+  test.runIf(is43)('a close that finishes a large batch charges nothing', async (t) => {
+    const stage = setup(t);
+    const [queue, calls] = [await stage.queue(60, QUORUM), held()];
+    const keywords = { ...IN_ORDER, prefetch: 40, batch: { size: 20, wait: 600 } };
+    const { consumer } = await consume(t, await stage.connect(), queue, calls.handler, keywords);
+    await calls.started(1);
+    await stage.reaches(queue, { ready: 20 });
+    // A round trip through the queue's log, after which the whole window is here.
+    await stage.fill(queue, 1);
+    const closed = consumer.close();
+    calls.release();
+    await closed;
+    await stage.reaches(queue, { ready: 61 - consumer.stats().acked });
+    const left = await takeAll(stage, queue);
+    expect(left.filter(({ headers }) => headers?.['x-delivery-count'])).toEqual([]);
   });
 
   test('the order outlasts a loss that follows a pause with a full window', async (t) => {
