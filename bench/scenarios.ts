@@ -79,16 +79,16 @@ function growth(id: string, title: string, work: Work, tenfold: Partial<Work>): 
 const publish: Work = { kind: 'publish', count: 200_000, bodySize: 100, window: 1 };
 const confirm: Work = { ...publish, kind: 'confirm', window: 500 };
 const consume: Work = { ...publish, kind: 'consume', window: 1000 };
-const oneConfirm: Work = { ...publish, kind: 'one-confirm', count: 10_000 };
-const rpc: Work = { ...publish, kind: 'rpc', count: 10_000 };
+const oneConfirm: Work = { ...publish, kind: 'one-confirm', count: 5000 };
+const rpc: Work = { ...publish, kind: 'rpc', count: 5000 };
 
-const fresh = { count: 120_000, warmUp: 0 };
-const rich = { rich: true, count: 50_000 };
+const fresh = { count: 80_000, warmUp: 0 };
+const rich = { rich: true, count: 25_000 };
 const large = { bodySize: 64 * KIB, count: 5000, window: 100 };
-const huge = { bodySize: 4 * MIB, count: 100, window: 4 };
+const huge = { bodySize: 4 * MIB, count: 40, window: 4 };
 const quorum = { quorum: true, count: 25_000 };
-const tls = { link: 'tls', count: 30_000 } as const;
-const delayed = { link: 'delayed', count: 30_000 } as const;
+const tls = { link: 'tls', count: 20_000 } as const;
+const delayed = { link: 'delayed', count: 20_000 } as const;
 
 const json = { json: true, bodySize: KIB, count: 50_000, window: 50, warmUp: 0 };
 const jsonConfirm: Work = { ...json, kind: 'confirm' };
@@ -173,7 +173,7 @@ const GROUPS: Record<string, Row[]> = {
   latency: [
     versusNode('one-confirm', 'publish, one awaited confirm at a time', oneConfirm, ahead),
     versusNode('rpc-1', 'RPC, one at a time', rpc, rpcBars),
-    versusNode('rpc-100', 'RPC, 100 in flight', { ...rpc, count: 50_000, window: 100 }, rpcBars),
+    versusNode('rpc-100', 'RPC, 100 in flight', { ...rpc, count: 20_000, window: 100 }, rpcBars),
   ],
   links: [
     versusNode('confirm-tls', 'TLS: confirms', { ...confirm, ...tls }, ahead),
@@ -215,7 +215,7 @@ const GROUPS: Record<string, Row[]> = {
     versusPika(
       'blocking-confirm',
       'blocking publish, one confirm at a time',
-      { ...confirm, count: 10_000, window: 1 },
+      { ...confirm, count: 5000, window: 1 },
       { rate: 1 },
     ),
     versusPika(
