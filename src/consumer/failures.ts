@@ -42,7 +42,7 @@ export interface Context {
 }
 
 /** One failure of one message. */
-export class Failure {
+export class FailedAttempt {
   readonly message: FailedMessage;
 
   constructor(
@@ -80,7 +80,7 @@ export class Failures {
   }
 
   /** Counts a failed attempt. Returns whether the message has waited in place, and should run again. */
-  async retryOrPark(failure: Failure): Promise<boolean> {
+  async retryOrPark(failure: FailedAttempt): Promise<boolean> {
     const { connection, options, inPlace, isStream } = this.context;
     const { entry, error } = failure;
     const { retry } = options;
@@ -114,7 +114,11 @@ export class Failures {
    * Moves a message to the holding queue for `delay`, and tries that for `patience`. If the whole
    * delay passes so, the message has waited in place, and should run again.
    */
-  private async retryInBroker(failure: Failure, delay: number, patience: number): Promise<boolean> {
+  private async retryInBroker(
+    failure: FailedAttempt,
+    delay: number,
+    patience: number,
+  ): Promise<boolean> {
     const { queue } = this.context.options;
     const { entry } = failure;
     const properties = format.retryProperties(queue, entry.delivery, entry.failures, delay);
@@ -146,7 +150,7 @@ export class Failures {
     );
   }
 
-  async park(failure: Failure): Promise<void> {
+  async park(failure: FailedAttempt): Promise<void> {
     const { queue, dead_letter_queue } = this.context.options;
     const { entry, error } = failure;
     const dead = format.deadQueue(dead_letter_queue);
@@ -161,7 +165,7 @@ export class Failures {
   }
 
   /** Counts an outcome and tells `on_error`. Nothing waits for the hook, so it may close the consumer. */
-  report({ error, message }: Omit<Failure, 'entry'>, outcome: FailureOutcome): void {
+  report({ error, message }: Omit<FailedAttempt, 'entry'>, outcome: FailureOutcome): void {
     const { options, counts, fail } = this.context;
     const { queue, on_error } = options;
     if (outcome === 'retried' || outcome === 'parked') counts[outcome]++;
@@ -189,7 +193,7 @@ export class Failures {
    * too large for a frame, but only if it `isSmallest`.
    */
   private move(
-    failure: Failure,
+    failure: FailedAttempt,
     destination: format.Destination,
     properties: BasicProperties,
     { patience = Infinity, isSmallest = false } = {},
@@ -270,10 +274,10 @@ export class Failures {
       `Holding queue '${queue}' was deleted while messages waited in it, so they are lost. ` +
         "If a policy with 'expires' applies to it, exempt it.",
     );
-    this.report(new Failure(entry, error), 'lost');
+    this.report(new FailedAttempt(entry, error), 'lost');
   }
 
-  private refusal({ error }: Failure, { queue }: format.Destination, cause: unknown): Error {
+  private refusal({ error }: FailedAttempt, { queue }: format.Destination, cause: unknown): Error {
     const remedy = isForbidden(cause)
       ? ' Let this user write to the default exchange. Then let it configure and read these ' +
         `durable queues, or create them: ${this.neededQueues()}.`

@@ -12,7 +12,7 @@ import { now, setTimer } from '../base/timers.js';
 import { tracing } from '../client/tracing.js';
 import type { Delivery } from '../session/consumer.js';
 import { Attempt, Entry, type EntryHost } from './attempt.js';
-import { Failure, Failures, type Context } from './failures.js';
+import { FailedAttempt, Failures, type Context } from './failures.js';
 import { Handover } from './handover.js';
 import { checkBody, KeyMessage, Message, type Received } from './message.js';
 import { Thresholds } from './redeliveries.js';
@@ -289,7 +289,7 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
   /** Deals with a message that has failed before it could reach the handler. */
   refuse(entry: Entry, error: unknown): void {
     const { options, inPlace } = this.context;
-    const failure = new Failure(entry, error);
+    const failure = new FailedAttempt(entry, error);
     try {
       tracing.tracer?.attempt(options.queue, [entry.delivery], () => {
         throw error;
@@ -378,7 +378,7 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
     const { context, failures, scheduler } = this;
     const { entries, first } = attempt;
     const { signal } = first;
-    const failure = new Failure(first, error);
+    const failure = new FailedAttempt(first, error);
     for (const entry of entries) entry.startedAt = null;
     // Where order matters and no key holds the later messages back, the slot does.
     const hasKey = context.options.order_by !== null && first.mode !== 'alone';
@@ -396,7 +396,7 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
       for (const entry of scheduler.remove((one) => one.signal.aborted)) entry.giveBack();
       if (!first.isOverdue) failures.report(failure, 'requeued');
     } else if (entries.length === 1 || isA(error, RetryAfter)) {
-      const retries = entries.map((entry) => failures.retryOrPark(new Failure(entry, error)));
+      const retries = entries.map((entry) => failures.retryOrPark(new FailedAttempt(entry, error)));
       const hasWaited = await Promise.all(retries);
       again = entries.filter((_, index) => hasWaited[index]);
     } else failures.report(failure, context.state === 'stopping' ? 'requeued' : 'split');

@@ -4,7 +4,7 @@ import { now } from '../base/timers.js';
 import { isAckTimeout } from '../protocol/refusals.js';
 import type { Delivery, Holder } from '../session/consumer.js';
 import type { Entry } from './attempt.js';
-import { Failure } from './failures.js';
+import { FailedAttempt } from './failures.js';
 import { RABBITMQ_4_3 } from './handover.js';
 import type { Parts } from './suspects.js';
 
@@ -54,7 +54,7 @@ export class TakeBacks implements Holder {
       const held = now() - deliveredAt;
       const seconds = Math.round(held / 100) / 10;
       const text = `The broker took the message back after ${seconds} s: its ack timeout ran out`;
-      const failure = new Failure(entry, new CallTimeout(text));
+      const failure = new FailedAttempt(entry, new CallTimeout(text));
       entry.isOverdue = true;
       // It is a failed attempt only if its own handler took most of that time.
       const isSingle = this.parts.context.options.batch === null || entry.mode !== 'shared';
