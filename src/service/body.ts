@@ -28,38 +28,33 @@ export function readBody(properties: BasicProperties, body: Buffer): unknown {
   return parseJson(text.charCodeAt(0) === BYTE_ORDER_MARK ? text.slice(1) : text);
 }
 
-/** A queue's messages mostly declare the same, so the latest answer is kept. */
-let latest = { type: '', coding: '', encoding: PLAIN };
-
-function encodingOf({ content_type, content_encoding }: BasicProperties): Encoding {
-  const type = content_type ?? '';
-  const coding = content_encoding ?? '';
-  if (type !== latest.type || coding !== latest.coding) {
-    latest = { type, coding, encoding: parseEncoding(type.toLowerCase(), coding.toLowerCase()) };
-  }
-  return latest.encoding;
-}
-
 /** Celery puts a character set in `content_encoding`. Spring adds it to the compression: `gzip, UTF-8` or `gzip:UTF-8`. */
-function parseEncoding(type: string, coding: string): Encoding {
+function encodingOf({ content_type, content_encoding }: BasicProperties): Encoding {
   let { compression, charset } = PLAIN;
-  for (const name of coding.replace('x-gzip', 'gzip').split(/[,:\s]+/)) {
+  const names = content_encoding
+    ?.toLowerCase()
+    .replace('x-gzip', 'gzip')
+    .split(/[,:\s]+/);
+  for (const name of names ?? []) {
     if (name === 'gzip' || name === 'deflate' || name === 'br') {
       if (compression !== null) throw new DoNotRetry('The body is compressed more than once');
       compression = name;
     } else if (name !== '' && name !== 'identity' && name !== 'binary') charset = charsetOf(name);
   }
-  const parameter = /;\s*charset\s*=\s*["']?([^"';\s]+)/.exec(type)?.[1];
-  return { compression, charset: parameter === undefined ? charset : charsetOf(parameter) };
+  const parameter = /;\s*charset\s*=\s*["']?([^"';\s]+)/i.exec(content_type ?? '')?.[1];
+  return {
+    compression,
+    charset: parameter === undefined ? charset : charsetOf(parameter.toLowerCase()),
+  };
 }
 
 function charsetOf(name: string): string {
+  // `TextDecoder` would take ASCII and Latin-1 for Windows-1252, and UTF-16 for its little-endian form.
+  if (name === UTF8 || name === 'ascii' || name === 'us-ascii') return UTF8;
   // Python spells them `utf_8`, `utf-8-sig`, `utf-16-le` and `latin-1` too.
   const label = name
     .replace(/^utf[-_]?(8|16)(?:[-_]?(le|be)|[-_]sig)?$/, 'utf-$1$2')
     .replace(/^latin[-_]/, 'latin');
-  // `TextDecoder` would take ASCII and Latin-1 for Windows-1252, and UTF-16 for its little-endian form.
-  if (label === 'ascii' || label === 'us-ascii') return UTF8;
   if (label === LATIN1 || /^iso[-_]?8859[-_]1$/.test(label)) return LATIN1;
   if (label === 'utf-16') return label;
   try {
