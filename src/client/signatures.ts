@@ -10,7 +10,7 @@ import {
   text,
   wrongType,
 } from '../base/checks.js';
-import { isPlainObject, ownProperties, Signature } from '../base/keywords.js';
+import { isPlainObject, Signature } from '../base/keywords.js';
 import { deepCopy, isBytes } from '../codec/field-value.js';
 import {
   BasicProperties,
@@ -123,9 +123,10 @@ export function jsonMessage(
   persistent: boolean,
 ): { body: string; properties: PropertiesInput } {
   const body = jsonText(value);
-  const properties =
+  // The three that are read below must not come from `Object.prototype`.
+  const properties: PropertiesKeywords =
     given === null || isPlainObject(given)
-      ? ownProperties<PropertiesKeywords>(given ?? {})
+      ? { content_type: null, content_encoding: null, delivery_mode: null, ...given }
       : Object.assign(new BasicProperties(), given);
   const { content_type: type, content_encoding: coding } = properties;
   if (typeof coding === 'string' && !PLAIN_UTF8.test(coding)) properties.content_encoding = null;

@@ -110,10 +110,15 @@ export function contentOf(
   name: string,
 ): Content {
   const given = messageProperties(properties, 'properties');
-  const checked = isPlainObject(given) ? ownProperties(given) : given;
-  if (json === undefined) return { body: messageBody(body, name), properties: checked };
-  if (body !== undefined) throw new TypeError("Give 'body' or 'json', not both");
-  return jsonMessage(json, checked, false);
+  if (json !== undefined && body !== undefined) {
+    throw new TypeError("Give 'body' or 'json', not both");
+  }
+  const content =
+    json === undefined
+      ? { body: messageBody(body, name), properties: given }
+      : jsonMessage(json, given, false);
+  if (isPlainObject(content.properties)) content.properties = ownProperties(content.properties);
+  return content;
 }
 
 /** Returns the user's properties with some replaced, in a new object. */
