@@ -32,7 +32,7 @@ export class Entry implements Received, Schedulable, Linked<Entry> {
   hasSpareBody = false;
   /** `null` if this is its first delivery, or until its counts have been read. */
   past: Past | null = null;
-  /** When its handler started, while that is running. */
+  /** When its handler started, while that is running. A check that may be at fault counts too. */
   startedAt: number | null = null;
   /** Whether it has gone back for an ack timeout, which has been reported. */
   isOverdue = false;

@@ -316,11 +316,14 @@ export class Pipeline implements Receiver, Parts, Policy<Entry[]>, Handler<Attem
       return this.finish(attempt);
     }
     try {
-      // The check may be what kills, so it too has waited until now.
+      // The check may be what kills or times out, so it too has waited until now, and counts as a run.
+      entry.startedAt = now();
       entry.checked ??= await checkBody(context.options, entry);
     } catch (error) {
       this.refuse(entry, error);
       return this.finish(attempt);
+    } finally {
+      entry.startedAt = null;
     }
     this.runner.continueWith(() => this.giveUpTurn(attempt) || this.run(attempt));
   }

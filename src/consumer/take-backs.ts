@@ -48,6 +48,9 @@ export class TakeBacks implements Holder {
 
   /** Counts and reports an ack timeout. It runs no user code itself. */
   private timedOut(overdue: readonly Entry[]): void {
+    // A check that has taken all that time counts as a run.
+    for (const entry of overdue)
+      if (entry.mode === 'unchecked') entry.startedAt = entry.deliveredAt;
     const running = overdue.filter(({ startedAt }) => startedAt !== null);
     for (const entry of running.length > 0 ? running : overdue.slice(0, 1)) {
       const { deliveredAt, startedAt } = entry;

@@ -202,14 +202,16 @@ describe.concurrent("counts that are not this queue's", () => {
 
 describe.concurrent('ack timeouts', () => {
   // Earlier brokers look for overdue acks only once a minute.
-  test.runIf(is43).for([{}, IN_ORDER, { max_redeliveries: 2, retry: quickly(Infinity) }])(
+  const untilAborted = ({ signal }: Message) => until(() => signal.aborted);
+  const byCount = { max_redeliveries: 2, retry: quickly(Infinity) };
+  const inDecode = { decode: untilAborted };
+  test.runIf(is43).for([{}, IN_ORDER, byCount, inDecode, { ...byCount, ...inDecode }])(
     'each is reported, and the last parks (%j)',
     async (keywords, t) => {
       const stage = setup(t);
       const queue = await stage.queue(1, { ...QUORUM, 'x-consumer-timeout': 1000 });
       const [dead, connection] = [await stage.queue(), await stage.connect()];
-      const handler = ({ signal }: Message) => until(() => signal.aborted);
-      const { consumer, failures } = await consume(t, connection, queue, handler, {
+      const { consumer, failures } = await consume(t, connection, queue, untilAborted, {
         retry: quickly(2),
         dead_letter_queue: dead,
         ...keywords,
