@@ -47,6 +47,7 @@ export class Pumping {
   private state: State = { kind: 'free' };
   /** Whether a callback has finished since a pumping call last returned. */
   private hasRunCallback = false;
+  private hasWarnedOfWait = false;
   private readonly waits = new Set<Wait>();
   private readonly timers = new TimerQueue();
   private readonly due = new Map<QueuedTimer, () => unknown>();
@@ -166,7 +167,7 @@ export class Pumping {
       this.setNextTimer();
     } else if (this.work.handlers === 0) void this.round();
     else if (kind === 'free') {
-      const limit = setTimer(() => this.enter({ kind: 'overdue' }), LONGEST_HOLD, false);
+      const limit = setTimer(this.holdIsLong, LONGEST_HOLD, false);
       this.enter({ kind: 'holding', limit });
     }
   }
@@ -193,12 +194,26 @@ export class Pumping {
     });
   }
 
+  /** It warns only once, since callbacks that are merely slow get here too. */
+  private readonly holdIsLong = (): void => {
+    if (!this.hasWarnedOfWait) {
+      this.host.warn(
+        'PIKA_TIMER_WAITING',
+        `A timer or a sleep() has waited ${LONGEST_HOLD / 1000} s for a moment when no callback is ` +
+          'running, and goes on waiting. If a callback awaits it, or callbacks always overlap, that ' +
+          'moment never comes. Use setTimeout for code that need not run alone.',
+      );
+    }
+    this.hasWarnedOfWait = true;
+    this.enter({ kind: 'overdue' });
+  };
+
   private readonly roundIsLong = (): void => {
     if (this.work.isAnyHeld) {
       this.host.warn(
         'PIKA_SLOW_TIMER',
         `A timer's callback has held messages back for ${LONGEST_HOLD / 1000} s, so their callbacks ` +
-          'now run beside it. If it waits for one of them, give that consumer stop_on_drain: false.',
+          'now run beside it. If it waits for one of them, use setTimeout in place of call_later.',
       );
     }
     this.enter({ kind: 'in long round' });

@@ -136,7 +136,7 @@ test('a timer can wait for a consumer of replies', async () => {
   expect(reply).toBe('reply');
 });
 
-test('a timer holds callbacks for only 30 s, in case a running one waits for another', async () => {
+test('a timer holds callbacks for only 30 s, in case a running one waits for another, and warns', async () => {
   const { connection, channel, queueOf } = await open({ heartbeat: 0 });
   const [first, second] = [await queueOf('first'), await queueOf()];
   const [began, helped, timer] = [gate(), gate(), gate()];
@@ -144,6 +144,8 @@ test('a timer holds callbacks for only 30 s, in case a running one waits for ano
   await channel.basic_consume(second, () => (log.push('helper'), helped.open()), true);
   await channel.basic_consume(first, () => (began.open(), helped), true);
   await began;
+  const warn = vi.fn();
+  process.on('warning', warn);
 
   vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
   try {
@@ -156,8 +158,10 @@ test('a timer holds callbacks for only 30 s, in case a running one waits for ano
     await vi.advanceTimersByTimeAsync(2000);
     await timer;
     expect(log).toEqual(['helper', 'timer']);
+    expect(warn).toHaveBeenCalledWith(expect.objectContaining({ code: 'PIKA_TIMER_WAITING' }));
   } finally {
     vi.useRealTimers();
+    process.off('warning', warn);
   }
 });
 
