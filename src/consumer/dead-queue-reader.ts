@@ -27,7 +27,7 @@ import { askCounts } from './ask-counts.js';
 import { publishCopy } from './copier.js';
 import { RABBITMQ_4_3 } from './handover.js';
 import { DEFAULT_PARKED_LIMIT, type ParkedOptions } from './keywords.js';
-import { requeuedProperties, sourceQueue } from './stored-format.js';
+import { isOfAnotherQueue, requeuedProperties } from './stored-format.js';
 
 /** Milliseconds without a message after which the broker is asked whether any is left. */
 const QUIET_TIME = 250;
@@ -93,7 +93,7 @@ export class DeadQueueReader {
       this.over.signal.throwIfAborted();
       if (delivery === undefined) return;
       this.held++;
-      if ((sourceQueue(delivery[1]) ?? queue) === queue) yield delivery;
+      if (!isOfAnotherQueue(queue, delivery[1])) yield delivery;
     }
   }
 

@@ -66,6 +66,16 @@ export function sourceQueue({ headers }: BasicProperties): string | undefined {
 }
 
 /**
+ * Whether a message in the dead queue of `queue` is a copy that belongs to another queue. Our headers
+ * travel on with a forwarded message. A copy starts without `x-death`, so that is the later word.
+ */
+export function isOfAnotherQueue(queue: string, properties: BasicProperties): boolean {
+  const deaths = properties.headers?.['x-death'];
+  if (Array.isArray(deaths) && deaths.some((death) => queueOf(death) === queue)) return false;
+  return (sourceQueue(properties) ?? queue) !== queue;
+}
+
+/**
  * If a delivery is a copy of a message of `queue`, restores its first exchange and routing key.
  * Returns how many attempts it has had. Anyone can set a header, so a bad value counts as none.
  */
@@ -189,6 +199,8 @@ function copyOf(queue: string, properties: BasicProperties): Copy {
 }
 
 export function isFromHoldingQueue(queue: string, death: unknown): boolean {
-  const name = (death as { queue?: unknown } | null)?.queue;
+  const name = queueOf(death);
   return typeof name === 'string' && name.startsWith(holdingPrefix(queue));
 }
+
+const queueOf = (death: unknown): unknown => (death as { queue?: unknown } | null)?.queue;

@@ -96,6 +96,28 @@ describe.concurrent('parked', () => {
     expect(await bodiesIn(stage, dead)).toEqual(['other', 'stray']);
   });
 
+  test('a copy that was forwarded belongs to the queue that dead-lettered it', async (t) => {
+    const stage = setup(t);
+    const [connection, side] = [await stage.connect(), await stage.side()];
+    const dead = await stage.queue();
+    const table = { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': dead };
+    const [queue, other] = [await stage.queue(0, table), await stage.queue(0, table)];
+    const headers = { 'x-pika-queue': other, 'x-pika-attempts': 1 };
+    const properties = { headers, expiration: '0' };
+    await side.basic_publish('', other, 'theirs', { properties });
+    await side.basic_publish('', queue, 'forwarded', { properties });
+    await stage.reaches(dead, { ready: 2 });
+
+    const keywords = { dead_letter_queue: dead };
+    const bodies = await look(Consumer.parked(connection, queue, keywords), (message) => {
+      expect(message).toMatchObject({ error: '', attempts: 0, parked_at: null });
+    });
+    expect(bodies).toEqual(['forwarded']);
+    await stage.reaches(dead, { ready: 2, consumers: 0 });
+    expect(await Consumer.requeue_dead(connection, queue, keywords)).toBe(1);
+    expect(await bodiesIn(stage, queue)).toEqual(['forwarded']);
+  });
+
   test.for([DEAD, null])('leaves the rest in order, however a loop ends (%j)', async (table, t) => {
     const stage = setup(t);
     const [{ queue, dead, settled }, connection] = [
