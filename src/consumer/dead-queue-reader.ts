@@ -12,6 +12,7 @@ import { wait } from '../base/abort.js';
 import {
   AMQPError,
   CallTimeout,
+  ChannelClosedByClient,
   ChannelWrongStateError,
   ConsumerCancelled,
 } from '../base/exceptions.js';
@@ -87,8 +88,8 @@ export class DeadQueueReader {
             "Raise 'limit', or requeue or discard more of them",
         );
       }
-      if (this.held >= this.capacity) await this.subscribe();
-      const delivery = this.backlog.shift() ?? (await this.nextArrival());
+      if (this.held >= this.capacity) await this.subscribe().catch(this.explain);
+      const delivery = this.backlog.shift() ?? (await this.nextArrival().catch(this.explain));
       signal?.throwIfAborted();
       this.over.signal.throwIfAborted();
       if (delivery === undefined) return;
@@ -117,7 +118,9 @@ export class DeadQueueReader {
       const properties = requeuedProperties(queue, delivery[1]);
       await publishCopy(this.channel, queue, delivery, properties, this.limits);
       this.ack(delivery);
-    })().finally(() => this.moves.delete(move));
+    })()
+      .catch(this.explain)
+      .finally(() => this.moves.delete(move));
     this.moves.add(move);
     return move;
   }
@@ -132,7 +135,9 @@ export class DeadQueueReader {
   async flush(): Promise<void> {
     const { signal } = this.over;
     if (!signal.aborted)
-      await this.channel.basic_qos({ prefetch_count: this.window, ...this.limits });
+      await this.channel
+        .basic_qos({ prefetch_count: this.window, ...this.limits })
+        .catch(this.explain);
     // A close sends the acks itself.
     if (signal.reason !== this.closed) signal.throwIfAborted();
   }
@@ -230,6 +235,12 @@ export class DeadQueueReader {
     if (this.over.signal.aborted) return;
     queueMicrotask(() => discard(this.channel));
     this.over.abort(error);
+  };
+
+  /** A call that the reader's own close has cut short fails with the reason for that close. */
+  private readonly explain = (error: unknown): never => {
+    if (error instanceof ChannelClosedByClient) this.over.signal.throwIfAborted();
+    throw error;
   };
 
   private takenBack(cause?: Error): AMQPError {

@@ -293,6 +293,20 @@ describe.concurrent.for(['requeue', 'discard'] as const)('%s, when cut short', (
     await checkNothingLost(stage, queue, step === 'after');
   });
 
+  test('names a loss that it is the first to meet', async (t) => {
+    const stage = setup(t);
+    const { queue } = await parkedIn(stage, 2);
+    const { connection, proxy } = await stage.openThroughProxy({ recovery: QUICK });
+    const loop = look(Consumer.parked(connection, queue), (message) => {
+      proxy.reset();
+      return message[action]();
+    });
+    expect(await failureOf(loop)).toMatchObject({
+      message: expect.stringContaining('taken back'),
+      cause: expect.any(pika.exceptions.AMQPConnectionError),
+    });
+  });
+
   test.for(['before', 'sent', 'after'])('by a lost connection: %s', async (step, t) => {
     const stage = setup(t);
     const { queue } = await parkedIn(stage, 5);
