@@ -327,7 +327,7 @@ export class BlockingChannel extends BaseChannel<'blocking'> implements Disposab
     multiple: boolean,
     requeue: boolean,
   ): boolean {
-    // After Ctrl+C, a handler's `catch` must not discard a message that did not fail.
+    // After Ctrl+C or a refused ack, a handler's `catch` must not discard a message that did not fail.
     if (how !== 'ack' && !requeue && HandlerRun.isInterrupted) return false;
     this.adapter.catchUp();
     // No callback is still running after a blocking close, so a later ack is a mistake.

@@ -6,6 +6,7 @@ import v8 from 'node:v8';
 import { IS_NODE } from '../client/node-platform.js';
 import { tracing } from '../client/tracing.js';
 import type { Deliveries } from '../session/deliveries.js';
+import { interruptHandler } from './signals.js';
 
 /** One run of a callback. */
 interface Run {
@@ -80,12 +81,12 @@ export function noteHandled(deliveries: Deliveries, tag: number): void {
 /** Throws if the running callback is not done, or that of a delivery which the ack covers. */
 export function checkAck(deliveries: Deliveries, tag: number, multiple: boolean): void {
   if (current === null) return;
-  if (current.pending > 0) throw ackRefused();
+  if (current.pending > 0) interruptHandler(ackRefused());
   const runs = unfinished.get(deliveries);
   if (runs === undefined) return;
   for (const one of multiple ? runs.keys() : [tag]) {
     if (!runs.get(one)?.pending || !deliveries.isOpen(one)) runs.delete(one);
-    else if (one <= tag || tag === 0) throw ackRefused();
+    else if (one <= tag || tag === 0) interruptHandler(ackRefused());
   }
 }
 

@@ -34,8 +34,9 @@ let tick: Tick | null = null;
 let watcher: SigintWatcher | undefined;
 let isSetUp = false;
 
-/** How many interrupts have been thrown. */
+/** How many errors have been thrown that no handler may swallow, and the latest of them. */
 let thrownCount = 0;
+let latestThrown: Error | undefined;
 /** What that count was when the running handler began, or `null` outside of handlers. */
 let countAtHandlerStart: number | null = null;
 
@@ -78,14 +79,20 @@ export function throwIfInterrupted(): void {
   stopWatcher();
   watcher.take();
   watchNow();
+  interruptHandler(new KeyboardInterrupt());
+}
+
+/** Throws an error that is no fault of a message, and ends the running handler even if it is caught. */
+export function interruptHandler(error: Error): never {
   thrownCount++;
-  throw new KeyboardInterrupt();
+  latestThrown = error;
+  throw error;
 }
 
 /**
  * One run of a handler: a callback, a listener, or the body of a `consume()` loop. JavaScript's
  * `catch` takes the `KeyboardInterrupt` that Python's `except Exception` lets through, so a handler
- * that has caught one is treated as if it had not.
+ * that has caught one, or any other error of {@link interruptHandler}, is treated as if it had not.
  */
 export class HandlerRun {
   private readonly outer = countAtHandlerStart;
@@ -96,7 +103,7 @@ export class HandlerRun {
     return countAtHandlerStart !== null;
   }
 
-  /** Whether an interrupt has been thrown in the running handler. */
+  /** Whether such an error has been thrown in the running handler. */
   static get isInterrupted(): boolean {
     return countAtHandlerStart !== null && thrownCount > countAtHandlerStart;
   }
@@ -105,9 +112,9 @@ export class HandlerRun {
     countAtHandlerStart = this.outer;
   }
 
-  /** Throws again the interrupt that the handler caught, if it did. */
+  /** Throws again the error that the handler caught, if it did. */
   rethrow(): void {
-    if (thrownCount > this.countAtStart) throw new KeyboardInterrupt();
+    if (thrownCount > this.countAtStart) throw latestThrown as Error;
   }
 }
 

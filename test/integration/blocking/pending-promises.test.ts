@@ -38,6 +38,18 @@ describe.concurrent('the ack throws, and the messages stay, for', () => {
     ],
     ['a batch that a timer acks', consumer(APPEND, '', 'channel.basic_ack(0, true)')],
     ['a message that a timer acks', consumer(APPEND, '', 'channel.basic_ack(2)')],
+    [
+      'a callback that catches the error and discards the message',
+      consumer(`try { ${APPEND + ACK} } catch { channel.basic_reject(tag, false); }`),
+    ],
+    [
+      'a timer that catches the error and discards the batch',
+      consumer(
+        APPEND,
+        '',
+        'try { channel.basic_ack(0, true); } catch { channel.basic_nack(0, true, false); }',
+      ),
+    ],
     ['a traced callback', TRACED + consumer(APPEND + ACK)],
   ])('%s', async ([, source], t) => {
     const queue = await setup(t).programQueue(['1', '2', '3']);
