@@ -52,6 +52,11 @@ export class ChannelInternals {
     this.channel.deliveries.takeBack(tag);
   }
 
+  /** Whether the broker has taken back a delivery that has not been settled. */
+  isTakenBack(tag: number): boolean {
+    return this.channel.deliveries.isTakenBack(tag);
+  }
+
   /** Cancels the channel's only consumer, and then nacks all that is unsettled, oldest first. */
   cancelAndReturn(window: number): Promise<void> {
     return new Promise((resolve) => {

@@ -184,7 +184,9 @@ export function* answer(
     settlement = 'ack';
   } catch (error) {
     if (isA(error, KeyboardInterrupt)) throw error;
-    if (!isReplying || isRefusal(error)) {
+    // A request that was taken back is run again, and that run may succeed.
+    const isLastRun = !channel.internals.isTakenBack(delivery_tag);
+    if (isLastRun && (!isReplying || isRefusal(error))) {
       settlement = yield* sendError(service, channel, request, error, redelivered || isReplying);
     }
     yield on_error?.(error, body, request);

@@ -21,7 +21,11 @@ export type AnyChannel = Pick<
 > & {
   readonly connection: AnyConnection;
   /** @internal */
-  readonly internals: { expectRefusal(): void; skipPublishDefaults(): void };
+  readonly internals: {
+    expectRefusal(): void;
+    skipPublishDefaults(): void;
+    isTakenBack(tag: number): boolean;
+  };
 };
 
 /** A connection of either API. */

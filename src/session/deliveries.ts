@@ -142,6 +142,11 @@ export class Deliveries {
     return this.isOpen(tag) && this.recordOf(tag).watchers?.push(takenBack) !== undefined;
   }
 
+  /** Whether a delivery that the program has not settled is no longer its to finish. */
+  isTakenBack(tag: number): boolean {
+    return !this.isOpen(tag) || this.records.get(tag)?.watchers === null;
+  }
+
   /** Tells the watchers of a delivery that finishing it is of no use. */
   takeBack(tag: number): void {
     const record = this.isOpen(tag) ? this.recordOf(tag) : this.records.get(tag);

@@ -1,5 +1,6 @@
 import * as pika from 'pika-ts';
 import { describe, expect, test } from 'vitest';
+import { broker } from '../../support/broker.js';
 import {
   collected,
   failureOf,
@@ -172,4 +173,52 @@ test("without recovery, serve_forever() fails with the connection's error", asyn
   proxy.reset();
   expect(() => server.serve_forever()).toThrow(exceptions.StreamLostError);
   expect(await failure).toBeInstanceOf(exceptions.StreamLostError);
+});
+
+describe('a run whose request was taken back sends no error reply', () => {
+  const is43 = broker.major * 100 + Number(broker.version.split('.')[1]) >= 403;
+
+  /** The first run fails once its signal has aborted and `isReady`. Any other succeeds. */
+  function failingOnce(onStart: () => void, isReady: () => boolean): pika.RpcHandler {
+    let runs = 0;
+    return async (_body, _properties, { signal }) => {
+      if (++runs > 1) return 'done';
+      onStart();
+      await until(() => signal.aborted && isReady());
+      signal.throwIfAborted();
+    };
+  }
+
+  test('after a lost connection', async (t) => {
+    const stage = setup(t);
+    const [queue, { connection, proxy }] = [await stage.queue(), await stage.openThroughProxy()];
+    let hasRecovered = false;
+    connection.on('recovered', () => (hasRecovered = true));
+    await RpcServer.start(
+      connection,
+      queue,
+      failingOnce(
+        () => proxy.reset(),
+        () => hasRecovered,
+      ),
+    );
+    const client = new RpcClient(await stage.connect(), forever);
+    expect(`${(await client.call(queue, '')).body}`).toBe('done');
+  });
+
+  // Earlier brokers look for overdue acks only once a minute.
+  test.runIf(is43)('after an ack timeout', async (t) => {
+    const stage = setup(t);
+    const queue = await stage.queue(0, { 'x-queue-type': 'quorum', 'x-consumer-timeout': 1000 });
+    await RpcServer.start(
+      await stage.connect(),
+      queue,
+      failingOnce(
+        () => {},
+        () => true,
+      ),
+    );
+    const client = new RpcClient(await stage.connect(), forever);
+    expect(`${(await client.call(queue, '')).body}`).toBe('done');
+  });
 });
