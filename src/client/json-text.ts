@@ -44,16 +44,17 @@ const isInvalidDate = (value: unknown): boolean =>
 function isRecord(value: object): boolean {
   if (isThenable(value) || isError(value)) return false;
   if (Symbol.iterator in value || Symbol.asyncIterator in value) return false;
-  if (Object.keys(value).length > 0) return true;
+  const isData = (key: string): boolean => typeof Reflect.get(value, key) !== 'function';
+  if (Object.keys(value).some(isData)) return true;
   return tagOf(value) === 'Object' && !hasGetters(value);
 }
 
-/** Whether an object's class has getters, as one with private fields does. */
+/** Whether an object's class has or inherits getters, as one with private fields does. */
 function hasGetters(value: object): boolean {
   if (isPlainObject(value)) return false;
   const prototype = Object.getPrototypeOf(value) as object;
   const members = Object.values(Object.getOwnPropertyDescriptors(prototype));
-  return members.some((member) => Object.hasOwn(member, 'get'));
+  return members.some((member) => Object.hasOwn(member, 'get')) || hasGetters(prototype);
 }
 
 /** Node 20 has no `JSON.rawJSON`. So a bigint is written as a string with this prefix, and then unquoted. */

@@ -23,6 +23,12 @@ class Account {
   }
 }
 
+class Savings extends Account {}
+
+class Printable extends Account {
+  print = () => this.owner;
+}
+
 describe('sending', () => {
   test.for<[unknown, string]>([
     [1234567890123456789n, '1234567890123456789'],
@@ -34,6 +40,10 @@ describe('sending', () => {
     [{ a: { toJSON: (key: string) => [key, 1n] } }, '{"a":["a",1]}'],
     [Object.assign(new Map([[1, 2]]), { toJSON: () => 'mine' }), '"mine"'],
     [[new Order(), new (class {})(), Object.create(null)], '[{"id":1},{},{}]'],
+    [
+      [Object.assign(new Printable(), { id: 1 }), new (class extends class {} {})()],
+      '[{"id":1},{}]',
+    ],
     [[Object(1), Object('a'), Object(true)], '[1,"a",true]'],
     [{ constructor: 'x', then: 1, toJSON: 2 }, '{"constructor":"x","then":1,"toJSON":2}'],
     [runInNewContext('({ a: [new Date(0)] })'), '{"a":["1970-01-01T00:00:00.000Z"]}'],
@@ -65,6 +75,8 @@ describe('sending', () => {
     ['Array.from', ['secret'].entries()],
     ['Readable', Readable.from(['secret'])],
     ['Account', new Account()],
+    ['Savings', new Savings()],
+    ['Printable', new Printable()],
     ['invalid Date', new Date(NaN)],
     ['NaN', NaN],
     ['NaN', Object(NaN)],
