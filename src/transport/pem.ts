@@ -17,6 +17,8 @@ const BLOCK = /-----BEGIN ([A-Z\d ]+)-----((?:(?!-----).)*)-----END \1-----/gs;
 const ENCRYPTION = /^Proc-Type:4,ENCRYPTEDDEK-Info:((?:DES[^,]*,.{16})|[^,]*,.{32})/;
 /** A line break written as `\n`, and what else quoting, indenting or escaping adds to base64. */
 const LAYOUT = /\\+[nrt]|[\s"'\\]/g;
+/** Some JSON writers escape `+` or `=` by its number, as in `\u002B`. */
+const ASCII_ESCAPE = /\\+u00([0-7][A-Fa-f\d])/g;
 const BASE64 = /^[A-Za-z\d+/]+={0,2}$/;
 
 /**
@@ -36,7 +38,9 @@ export function cleanPem(source: string | Uint8Array, option: PemOption, subject
     throw refuse(`must hold a ${PEM_LABELS[option]}, but its label is ${blocks[0]?.label}`);
   }
   const cleaned = blocks.map(({ label, body }) => {
-    const compact = body.replace(LAYOUT, '');
+    const compact = body
+      .replace(ASCII_ESCAPE, (_, hex: string) => String.fromCharCode(parseInt(hex, 16)))
+      .replace(LAYOUT, '');
     const [header = '', cipher] = ENCRYPTION.exec(compact) ?? [];
     const base64 = compact.slice(header.length);
     if (!BASE64.test(base64) || base64.length % 4 !== 0) {

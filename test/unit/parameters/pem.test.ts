@@ -15,6 +15,11 @@ const LAYOUTS: Record<string, (pem: string) => string> = {
   quotes: (pem) => `'${pem.trim()}'`,
   'JSON, twice, with escaped slashes': (pem) =>
     JSON.stringify(JSON.stringify(pem).replaceAll('/', '\\/')),
+  'JSON with escapes by number': (pem) =>
+    JSON.stringify(pem)
+      .replaceAll('+', '\\u002B')
+      .replaceAll('=', '\\u003d')
+      .replaceAll('\\n', '\\u000A'),
   indentation: (pem) => pem.replace(/^/gm, '  \t'),
   'spaces for line breaks': (pem) => pem.replaceAll('\n', ' '),
   'no line breaks': (pem) => pem.replaceAll('\n', ''),
