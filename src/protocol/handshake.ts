@@ -197,6 +197,10 @@ function linkRemedy(reason: object): string {
   if (code.endsWith('BAD_DECRYPT')) {
     return ". The key's passphrase is missing or wrong. Has it a line break or quotes?";
   }
+  // For one key in 256, a wrong passphrase passes the padding check, and gives bytes that are no key.
+  if (code === 'ERR_OSSL_UNSUPPORTED') {
+    return '. The key cannot be read. If it is encrypted, its passphrase is missing or wrong.';
+  }
   if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {
     return ". Connect by a name in the certificate, or set SSLOptions' server_hostname.";
   }

@@ -30,6 +30,14 @@ describeBothApis((api) => {
     expect(error.message).toContain('server_hostname');
   });
 
+  // A wrong passphrase gives such bytes now and then, in place of a failure to decrypt.
+  test('a key whose bytes are no key gets the hint about its passphrase', async () => {
+    const key = tls.client.key.replace(/^[^-].*\n/gm, 'AAAA\n');
+    const ssl_options = new SSLOptions({ ca, cert: tls.client.cert, key });
+    const error = await failureOf(() => api.connect(vhost.tls_url, { ssl_options }));
+    expect(error.message).toContain('passphrase is missing or wrong');
+  });
+
   test('large messages sent together arrive whole', async () => {
     const connection = await api.connect(vhost.tls_url, { ssl_options: new SSLOptions({ ca }) });
     const channel = await connection.channel();
