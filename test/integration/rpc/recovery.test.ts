@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as pika from 'pika-ts';
 import { describe, expect, test } from 'vitest';
 import { broker } from '../../support/broker.js';
@@ -10,6 +11,7 @@ import {
   uniqueName,
   until,
   useStage,
+  watched,
 } from '../../support/stage.js';
 
 const { BlockingRpcClient, BlockingRpcServer, exceptions, RpcClient, RpcServer } = pika;
@@ -219,6 +221,13 @@ describe('a run whose request was taken back sends no error reply', () => {
       ),
     );
     const client = new RpcClient(await stage.connect(), forever);
-    expect(`${(await client.call(queue, '')).body}`).toBe('done');
+    const [reply, side] = [watched(client.call(queue, '')), await stage.side()];
+    // An idle queue can miss its timeout. A get makes it look again, and a nack is not charged.
+    await until(async () => {
+      const [method] = await side.basic_get(queue);
+      if (method !== null) side.basic_nack(method.delivery_tag);
+      return sleep(100, !reply.isPending);
+    });
+    expect(`${(await reply.promise).body}`).toBe('done');
   });
 });
