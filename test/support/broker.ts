@@ -20,6 +20,9 @@ export const broker = {
   ctl: shared.ctl.bind(shared),
 };
 
+/** Whether it is RabbitMQ 4.3 or later. */
+export const is43 = broker.major * 100 + Number(broker.version.split('.')[1]) >= 403;
+
 /**
  * PEM text: `ca`, and `cert` and `key` under `server` and `client`. The client certificate is
  * optional. With it, EXTERNAL logs in as `user`: to `/`, and to a fresh virtual host after

@@ -95,6 +95,16 @@ function stageOf(url: string, context: Context, defaults: pika.ConnectKeywords) 
     }
   }
 
+  /** An idle queue can miss its ack timeout. A get makes it look again, and a nack is not charged. */
+  async function promptAckTimeouts(queue: string, isDone: () => boolean) {
+    const channel = await side();
+    await until(async () => {
+      const [method] = await channel.basic_get(queue);
+      if (method !== null) channel.basic_nack(method.delivery_tag);
+      return delay(100, isDone());
+    });
+  }
+
   async function queue(
     bodies: Parameters<typeof fill>[1] = 0,
     table: pika.FieldTable | null = null,
@@ -127,6 +137,7 @@ function stageOf(url: string, context: Context, defaults: pika.ConnectKeywords) 
     startProxy,
     fill,
     counts,
+    promptAckTimeouts,
     queue,
 
     async openThroughProxy(keywords: pika.ConnectKeywords = {}) {

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as pika from 'pika-ts';
 import { describe, expect, test, type TestContext } from 'vitest';
-import { broker } from '../../support/broker.js';
+import { is43 } from '../../support/broker.js';
 import { startFrameProxy } from '../../support/frame-proxy.js';
 import { gate, numbered, until, useStage, type Stage } from '../../support/stage.js';
 import {
@@ -20,7 +20,6 @@ import {
 const setup = useStage();
 type Message = pika.ConsumerMessage;
 
-const is43 = broker.major * 100 + Number(broker.version.split('.')[1]) >= 403;
 const IN_ORDER = { order_by: () => 'all', prefetch: 100 };
 
 /** Takes a queue's first message and returns it, as a consumer that dies does. */
@@ -201,10 +200,10 @@ describe.concurrent("counts that are not this queue's", () => {
 });
 
 describe.concurrent('ack timeouts', () => {
-  // Earlier brokers look for overdue acks only once a minute.
   const untilAborted = ({ signal }: Message) => until(() => signal.aborted);
   const byCount = { max_redeliveries: 2, retry: quickly(Infinity) };
   const inDecode = { decode: untilAborted };
+  // Earlier brokers look for overdue acks only once a minute.
   test.runIf(is43).for([{}, IN_ORDER, byCount, inDecode, { ...byCount, ...inDecode }])(
     'each is reported, and the last parks (%j)',
     async (keywords, t) => {
@@ -216,13 +215,7 @@ describe.concurrent('ack timeouts', () => {
         dead_letter_queue: dead,
         ...keywords,
       });
-      // An idle queue can miss its timeout. A get makes it look again, and a nack is not charged.
-      const side = await stage.side();
-      await until(async () => {
-        const [method] = await side.basic_get(queue);
-        if (method !== null) side.basic_nack(method.delivery_tag);
-        return sleep(100, consumer.stats().parked > 0);
-      });
+      await stage.promptAckTimeouts(queue, () => consumer.stats().parked > 0);
       expect(consumer.stats().acked).toBe(0);
       expect(failures[0]).toMatchObject({
         outcome: 'requeued',

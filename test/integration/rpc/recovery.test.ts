@@ -1,7 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import * as pika from 'pika-ts';
 import { describe, expect, test } from 'vitest';
-import { broker } from '../../support/broker.js';
+import { is43 } from '../../support/broker.js';
 import {
   collected,
   failureOf,
@@ -178,8 +177,6 @@ test("without recovery, serve_forever() fails with the connection's error", asyn
 });
 
 describe('a run whose request was taken back sends no error reply', () => {
-  const is43 = broker.major * 100 + Number(broker.version.split('.')[1]) >= 403;
-
   /** The first run fails once its signal has aborted and `isReady`. Any other succeeds. */
   function failingOnce(onStart: () => void, isReady: () => boolean): pika.RpcHandler {
     let runs = 0;
@@ -221,13 +218,8 @@ describe('a run whose request was taken back sends no error reply', () => {
       ),
     );
     const client = new RpcClient(await stage.connect(), forever);
-    const [reply, side] = [watched(client.call(queue, '')), await stage.side()];
-    // An idle queue can miss its timeout. A get makes it look again, and a nack is not charged.
-    await until(async () => {
-      const [method] = await side.basic_get(queue);
-      if (method !== null) side.basic_nack(method.delivery_tag);
-      return sleep(100, !reply.isPending);
-    });
+    const reply = watched(client.call(queue, ''));
+    await stage.promptAckTimeouts(queue, () => !reply.isPending);
     expect(`${(await reply.promise).body}`).toBe('done');
   });
 });
